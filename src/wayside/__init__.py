@@ -1,0 +1,1 @@
+"""Private vehicular edge computing: offloading and federated learning on real traffic."""

@@ -1,0 +1,28 @@
+"""The `wayside` command. Each module here is a thin call of one Python function.
+
+A command imports what it runs inside its body, so that `--help` stays quick.
+"""
+
+import sys
+
+import typer
+
+from wayside.errors import CheckError, InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def wayside() -> None:
+    """Private vehicular edge computing, in simulation on real traffic."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except CheckError as error:
+        print(f"Failed: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,21 @@
+"""The errors that users are meant to see. Each is one sentence or two, never a traceback."""
+
+import importlib.util
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file, the line or key, and the mend. Exit status 2."""
+
+
+class CheckError(Exception):
+    """A check that the user asked for did not hold. Exit status 1."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Raise with the install command unless `modules`, which `extra` brings, are installed."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise InputError(
+                f"This needs {module}, from Wayside's '{extra}' extra. "
+                f'In a clone of Wayside, run: pip install ".[{extra}]"'
+            )

@@ -1,0 +1,92 @@
+"""Result folders: locked while a run writes, and whole once `summary.json` is there."""
+
+import json
+import platform
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from wayside.errors import InputError
+
+SUMMARY = "summary.json"
+MANIFEST = "manifest.json"
+_REPORTED_PACKAGES = ("wayside", "numpy", "numba", "scipy", "polars", "torch")
+
+
+@dataclass(frozen=True)
+class ResultFolder:
+    """Where a run's results will lie (`path`), and where it writes them until then (`draft`)."""
+
+    path: Path
+    draft: Path
+
+
+@contextmanager
+def result_folder(
+    out: str | Path | None, name: str, *, overwrite: bool = False
+) -> Iterator[ResultFolder]:
+    """Claim `out`, or a new `results/<name>-<time>`, and publish the draft if the block ends well.
+
+    Hidden entries of `out` are left alone, so a run can keep checkpoints there and resume.
+    """
+    path = Path(out) if out is not None else _new_folder(name)
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{path}: another run is writing here. Choose another --out.") from None
+    with lock:
+        if not overwrite and any(not entry.name.startswith(".") for entry in path.iterdir()):
+            raise InputError(f"{path} is not empty. Choose another --out, or pass --overwrite.")
+        draft = path / ".draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        try:
+            yield ResultFolder(path, draft)
+            _publish(draft, path)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def _new_folder(name: str) -> Path:
+    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    path, attempt = Path("results", stem), 1
+    while True:
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            attempt += 1
+            path = Path("results", f"{stem}-{attempt}")
+        else:
+            return path
+
+
+def _publish(draft: Path, path: Path) -> None:
+    """Swap an earlier run's files for the draft's. The summary goes first and comes last."""
+    names = sorted(entry.name for entry in draft.iterdir())
+    manifest = {"format": 1, "files": names, "versions": versions()}
+    (draft / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+    stale = {*names, MANIFEST}
+    if (path / MANIFEST).exists():
+        stale.update(json.loads((path / MANIFEST).read_bytes()).get("files", []))
+    replaced = draft / ".replaced"
+    replaced.mkdir()
+    for entry in sorted(path.iterdir(), key=lambda entry: entry.name != SUMMARY):
+        if entry.name in stale:
+            entry.rename(replaced / entry.name)
+    for name in sorted([*names, MANIFEST], key=lambda name: name == SUMMARY):
+        (draft / name).rename(path / name)
+
+
+def versions() -> dict[str, str]:
+    """The versions of Python and of the installed packages that results depend on."""
+    found = {"python": platform.python_version()}
+    for package in _REPORTED_PACKAGES:
+        found.update((package, each.version) for each in metadata.distributions(name=package))
+    return found
