@@ -1,0 +1,125 @@
+"""What each vehicle has spent of its privacy budget, kept where a crash cannot refund it."""
+
+import json
+import math
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Self, TypeVar
+
+from filelock import FileLock
+
+from wayside.errors import InputError
+
+FORMAT = 1
+Vehicle = TypeVar("Vehicle", bound=int | str)
+
+
+class BudgetStore:
+    """Costs that add up, per vehicle, to at most `capacity`. Nothing ever lowers them.
+
+    A cost is a number of releases or steps at a fixed noise, or a `RenyiFilter`'s cost; `terms`
+    says which, and a store opens only on the terms that it was made with. Threads and processes
+    may share a store. Without a path it lives in memory.
+    """
+
+    def __init__(
+        self, path: str | Path | None, *, capacity: float, terms: Mapping[str, object]
+    ) -> None:
+        if not 0 <= capacity < math.inf:
+            raise InputError(f"A privacy budget must be finite and not negative, not {capacity}.")
+        self.path, self.capacity = path, capacity
+        self._lock = threading.Lock()
+        wanted = json.dumps({"capacity": float(capacity), "terms": dict(terms)}, sort_keys=True)
+        if path is not None:
+            _create_once(Path(path), wanted)
+        self._db = sqlite3.connect(path or ":memory:", timeout=60, check_same_thread=False)
+        if path is None:
+            _lay_out(self._db, wanted)
+        try:
+            self._check_terms(wanted)
+        except InputError:
+            self.close()
+            raise
+
+    def charge(self, costs: Mapping[Vehicle, float]) -> list[Vehicle]:
+        """Charge each vehicle that can afford its cost, and return those vehicles.
+
+        The charges are on disk when this returns. Release nothing for the others.
+        """
+        if not all(0 <= cost < math.inf for cost in costs.values()):
+            raise ValueError("A privacy cost must be finite and not negative.")
+        granted = []
+        with self._transaction() as db:
+            for vehicle, cost in costs.items():
+                name = _name(vehicle)
+                row = db.execute("SELECT cost FROM spent WHERE vehicle = ?", [name]).fetchone()
+                total = (row[0] if row else 0.0) + float(cost)
+                if total <= self.capacity:
+                    db.execute("REPLACE INTO spent VALUES (?, ?)", [name, total])
+                    granted.append(vehicle)
+        return granted
+
+    def spent(self) -> dict[int | str, float]:
+        """The total so far of each vehicle that was ever charged."""
+        with self._transaction() as db:
+            return dict(db.execute("SELECT vehicle, cost FROM spent"))
+
+    def close(self) -> None:
+        self._db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _check_terms(self, wanted: str) -> None:
+        with self._transaction() as db:
+            version, stored = db.execute("SELECT format, terms FROM budget").fetchone()
+        if version != FORMAT:
+            raise InputError(f"{self.path} has format {version}, not {FORMAT}. Upgrade Wayside.")
+        if stored != wanted:
+            raise InputError(
+                f"{self.path} records a budget spent under {stored}, not {wanted}. "
+                "Restore those settings."
+            )
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock, self._db:
+                self._db.execute("PRAGMA synchronous = EXTRA")
+                self._db.execute("BEGIN IMMEDIATE")
+                yield self._db
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"{self.path}: cannot use this privacy budget ({error}). Repair it; "
+                "a new one would forget what has been spent."
+            ) from None
+
+
+def _name(vehicle: int | str) -> int | str:
+    """SQLite would store a NumPy integer as bytes, and so as another vehicle."""
+    return vehicle if isinstance(vehicle, str) else int(vehicle)
+
+
+def _create_once(path: Path, terms: str) -> None:
+    """A store appears whole, so that an empty file is damage and never a fresh budget."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            draft = Path(f"{path}.draft")
+            draft.unlink(missing_ok=True)
+            with closing(sqlite3.connect(draft)) as db:
+                _lay_out(db, terms)
+            draft.rename(path)
+
+
+def _lay_out(db: sqlite3.Connection, terms: str) -> None:
+    with db:
+        db.execute("CREATE TABLE budget (format INTEGER, terms TEXT)")
+        db.execute("CREATE TABLE spent (vehicle PRIMARY KEY, cost REAL NOT NULL)")
+        db.execute("INSERT INTO budget VALUES (?, ?)", [FORMAT, terms])
