@@ -7,6 +7,7 @@ import sys
 
 import typer
 
+from wayside.cli.trace import trace
 from wayside.errors import CheckError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -15,6 +16,9 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def wayside() -> None:
     """Private vehicular edge computing, in simulation on real traffic."""
+
+
+app.command()(trace)
 
 
 def main() -> None:

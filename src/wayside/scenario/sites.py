@@ -1,0 +1,110 @@
+"""Where the RSUs stand: read from a table, or placed where the traffic is."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from wayside.errors import InputError
+from wayside.progress import warn
+from wayside.scenario.placement import MAX_SITES, choose_positions, traffic_points
+from wayside.scenario.traces import Trace
+from wayside.scenario.traces.coordinates import (
+    POSITION_COLUMNS,
+    could_be_degrees,
+    project,
+    read_positions,
+)
+from wayside.scenario.traces.trace import Floats
+from wayside.tables import Table, read_table
+
+_COLUMNS = {"id": ("site_id", "rsu_id", "site", "rsu", "station_id", "name"), **POSITION_COLUMNS}
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Named points on a trace's plane."""
+
+    ids: tuple[str, ...]
+    x_m: Floats
+    y_m: Floats
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+def read_sites(path: str | Path, trace: Trace, range_m: float) -> Sites:
+    """Read sites in metres or degrees. At least one must be within `range_m` of the traffic."""
+    table = read_table(path, _COLUMNS)
+    if len(table) > MAX_SITES:
+        raise InputError(f"{path}: over the limit of {MAX_SITES:,} sites.")
+    x, y, unit = read_positions(table, None if trace.crs else "metres")
+    ids, rows = _distinct_sites(table, x, y)
+    x, y = x[rows], y[rows]
+    if unit is None and could_be_degrees(x, y):
+        if trace.crs is None and np.ptp(np.stack([x, y]), axis=1).max() < 1:
+            raise InputError(
+                f"{path}: x and y (such as {x[0]:.10g}, {y[0]:.10g}) look like degrees, but the "
+                "trace is in metres and has no place on the globe. Give sites in the trace's "
+                "metres, in columns called x_m and y_m, or use a trace in degrees."
+            )
+        unit = "degrees" if trace.crs else "metres"
+    if unit == "degrees":
+        if trace.crs is None:
+            raise InputError(
+                f"{path}: the sites are in degrees, but the trace is in metres and has no place "
+                "on the globe. Give the sites as x and y in the trace's metres, or use a trace "
+                "in degrees (SUMO writes one with --fcd-output.geo)."
+            )
+        x, y = project(trace.crs, x, y)
+    sites = Sites(ids, x, y)
+    _check_near_traffic(table, sites, trace, range_m)
+    return sites
+
+
+def place_sites(trace: Trace, count: int, range_m: float, start_s: float, end_s: float) -> Sites:
+    """Put `count` sites on the roads, to cover the traffic of a span and share it out."""
+    if count > MAX_SITES:
+        raise InputError(f"rsus.count: over the limit of {MAX_SITES:,} sites.")
+    positions = choose_positions(trace, count, range_m, start_s, end_s)
+    positions = positions[np.lexsort(positions.T[::-1])]
+    ids = tuple(f"rsu{index}" for index in range(count))
+    return Sites(ids, positions[:, 0].copy(), positions[:, 1].copy())
+
+
+def _distinct_sites(table: Table, x: Floats, y: Floats) -> tuple[tuple[str, ...], list[int]]:
+    """The sites' names, and the first row of each. A repeated row is the same site."""
+    names = table.text("id").to_list() if "id" in table else list(zip(x, y, strict=True))
+    first: dict[object, int] = {}
+    for row, name in enumerate(names):
+        earlier = first.setdefault(name, row)
+        if (x[row], y[row]) != (x[earlier], y[earlier]):
+            line = f"{table.line_word} {table.lines[earlier]}"
+            raise table.error(row, "id", f"also names the site on {line}. Give each its own id")
+    ids = map(str, first) if "id" in table else (f"rsu{index}" for index in range(len(first)))
+    return tuple(ids), list(first.values())
+
+
+def _check_near_traffic(table: Table, sites: Sites, trace: Trace, range_m: float) -> None:
+    driven = traffic_points(trace, 0, trace.duration_s, 50_000)
+    stride = trace.samples // 200_000 + 1
+    sampled = np.column_stack([trace.x_m[::stride], trace.y_m[::stride]])
+    traffic = KDTree(np.concatenate([driven, sampled]), balanced_tree=False)
+    positions = np.nan_to_num(np.column_stack([sites.x_m, sites.y_m]), posinf=2e7, neginf=-2e7)
+    distance_m = traffic.query(positions)[0]
+    if distance_m.min() > range_m:
+        (west, south), (east, north) = traffic.mins, traffic.maxes
+        plane = f" in {trace.crs}; check the order of latitude and longitude" if trace.crs else ""
+        raise InputError(
+            f"{table.path}: every site is far from all traffic. The nearest, "
+            f"{sites.ids[distance_m.argmin()]!r}, is {distance_m.min():,.0f} m from it, and the "
+            f"range is {range_m:g} m. Use sites of the trace's area and units: it spans x "
+            f"{west:.0f} to {east:.0f} m and y {south:.0f} to {north:.0f} m{plane}."
+        )
+    idle = np.flatnonzero(distance_m > range_m)
+    if len(idle):
+        warn(
+            f"{table.path}: no traffic comes within {range_m:g} m of {len(idle):,} of "
+            f"{len(sites):,} sites, such as {sites.ids[idle[0]]!r}."
+        )

@@ -1,0 +1,74 @@
+"""Opening a user's file, gzipped or not."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from wayside.errors import InputError
+
+BLOCK_BYTES = 8 << 20
+MAX_LINE_BYTES = 4 << 20
+
+Advance = Callable[[float], None]
+"""Told how many more bytes of the file on disk have been read."""
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """The file's content. Failures to unpack or decode it become an `InputError`."""
+    if not path.is_file():
+        raise InputError(f"{path}: {'is not a plain file' if path.exists() else 'no such file'}")
+    with path.open("rb") as raw:
+        try:
+            packed = raw.peek(2).startswith(b"\x1f\x8b")
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if packed else raw
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(
+                f"{path}: the gzip file is cut off or damaged ({error}). Copy or make it again."
+            ) from None
+        except UnicodeDecodeError:
+            raise InputError(f"{path}: this is not UTF-8 text. Save it as CSV UTF-8.") from None
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    with open_bytes(path) as stream:
+        return stream.read(count)
+
+
+def bytes_on_disk_read(stream: IO[bytes]) -> int:
+    """How far into the file `stream` has come, before any unpacking."""
+    return int(getattr(stream, "fileobj", stream).tell())
+
+
+def text_blocks(path: Path, advance: Advance | None = None) -> Iterator[tuple[int, str]]:
+    """The text in blocks of whole lines, each with the number of its first line."""
+    with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
+        line, done = 1, 0
+        while block := text.read(BLOCK_BYTES):
+            rest = text.readline(MAX_LINE_BYTES)
+            if len(rest) == MAX_LINE_BYTES:
+                place = line + block.count("\n")
+                raise InputError(f"{path}, line {place}: over {MAX_LINE_BYTES >> 20} MB long.")
+            block += rest
+            if "\0" in block:
+                raise InputError(f"{path}: this is not UTF-8 text. Save it as CSV UTF-8.")
+            if '"' in block and block.count('"') % 2:  # a quoted cell runs on past the line's end
+                block += _rest_of_quote(text)
+            if advance:
+                advance(bytes_on_disk_read(stream) - done)
+                done = bytes_on_disk_read(stream)
+            yield line, block
+            line += block.count("\n")
+
+
+def _rest_of_quote(text: IO[str]) -> str:
+    rest = io.StringIO()
+    while rest.tell() < MAX_LINE_BYTES and (line := text.readline(MAX_LINE_BYTES)):
+        rest.write(line)
+        if line.count('"') % 2:
+            break
+    return rest.getvalue()

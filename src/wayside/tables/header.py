@@ -1,0 +1,125 @@
+"""Finding a text table's separator and header, and the columns that a caller asks for."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from wayside.errors import InputError
+
+Aliases = Mapping[str, Sequence[str]]
+"""For each column wanted, its other names. Of several that a file has, the first listed wins."""
+
+WHITESPACE = " "
+_SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
+_HEAD_LINES = 100
+
+
+@dataclass(frozen=True)
+class Header:
+    names: tuple[str, ...]
+    separator: str
+    last_line: int
+    """The line on which the header ends."""
+    sample: tuple[str, ...]
+    """The cells of the first rows."""
+
+
+@dataclass(frozen=True)
+class _Row:
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def plain_name(name: str) -> str:
+    """A column's name without its case, spaces and punctuation: `Time (s)` is `times`."""
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def single_spaced(text: str) -> str:
+    """Text whose columns are lined up with blanks, with one space between cells."""
+    text = re.sub(r" {2,}", " ", text.replace("\t", " "))
+    return text.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
+
+
+def split_rows(text: str, separator: str, *, strict: bool = False) -> "csv.Reader":
+    return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def find_header(path: Path, text: str, columns: Aliases | None) -> Header:
+    """The header: the row that names most of `columns`, or else the first that fills the width."""
+    head = "".join(islice(io.StringIO(text), _HEAD_LINES))
+    known = {plain_name(n) for name, others in (columns or {}).items() for n in (name, *others)}
+    splits = {separator: list(_filled_rows(head, separator)) for separator in _SEPARATORS}
+    if not any(splits.values()):
+        raise InputError(f"{path}: the file is empty.")
+    named = [
+        (-len(known.intersection(map(plain_name, row.cells))), row.last_line, rank, index)
+        for rank, rows in enumerate(splits.values())
+        for index, row in enumerate(rows)
+    ]
+    fewest, _, rank, index = min(named)
+    separator = _SEPARATORS[rank]
+    if fewest > -2:  # one name is no proof: a title may hold it as a word
+        separator, index = _by_shape(splits, known)
+    header, *rows = splits[separator][index:]
+    sample = tuple(cell for row in rows for cell in row.cells)
+    return Header(tuple(header.cells), separator, header.last_line, sample)
+
+
+def _filled_rows(head: str, separator: str) -> Iterator[_Row]:
+    reader = split_rows(single_spaced(head) if separator == WHITESPACE else head, separator)
+    try:
+        for cells in reader:
+            row = _Row(reader.line_num, [cell.strip() for cell in cells])
+            if row.filled and not re.fullmatch("sep=.?", separator.join(cells)):
+                yield row
+    except csv.Error:  # a cell too long to be one: this is not the separator
+        return
+
+
+def _by_shape(splits: dict[str, list[_Row]], known: set[str]) -> tuple[str, int]:
+    """The separator and row of the earliest header that is as wide as the rows under it."""
+    candidates = []
+    for rank, (separator, rows) in enumerate(splits.items()):
+        widths = Counter(len(row.cells) for row in reversed(rows))
+        width = max(widths, key=lambda width: widths[width], default=0)
+        usual = max((row.filled for row in rows if len(row.cells) == width), default=0)
+        for index, row in enumerate(rows):
+            if width > 1 and len(row.cells) >= usual and row.filled > usual / 2:
+                numeric = all(re.fullmatch(r"[-+\d.]*", cell) for cell in row.cells)
+                candidates.append((separator == WHITESPACE, row.last_line, rank, index, numeric))
+                break
+    lone = [i for i, row in enumerate(splits[";"]) if plain_name("".join(row.cells)) in known]
+    if candidates:
+        _, _, rank, index, numeric = min(candidates)
+        if not (lone and numeric):  # else one named column, with decimal commas
+            return _SEPARATORS[rank], index
+    separator = ";" if splits[";"] else next(key for key, rows in splits.items() if rows)
+    return separator, lone[0] if lone else 0
+
+
+def choose_columns(path: Path, names: Sequence[str], columns: Aliases | None) -> dict[str, int]:
+    """Where each wanted column is. With no `columns`, every named column is wanted."""
+    spell = str.strip if columns is None else plain_name
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(spell(name), []).append(place)
+    if columns is None:
+        columns = {name: () for name in places if name}
+    chosen = {}
+    for name, others in columns.items():
+        found = next((places[n] for n in map(spell, (name, *others)) if n in places), [])
+        if len(found) > 1:
+            raise InputError(f"{path}: two columns are called {names[found[0]]!r}. Rename one.")
+        if found:
+            chosen[name] = found[0]
+    return chosen
