@@ -1,1 +1,1 @@
-"""."""
+"""The simulator: a compiled event engine, and what policies see of it."""
