@@ -1,1 +1,1 @@
-"""."""
+"""Reports: offline HTML pages and terminal tables, made from result files alone."""
