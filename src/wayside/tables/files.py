@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from wayside.errors import InputError
 
@@ -17,12 +17,26 @@ Advance = Callable[[float], None]
 """Told how many more bytes of the file on disk have been read."""
 
 
+class _Counted(io.FileIO):
+    """A file that reports how much of it has been read."""
+
+    advance: Advance | None = None
+
+    def readinto(self, buffer: Any) -> int | None:
+        count = super().readinto(buffer)
+        if self.advance and count:
+            self.advance(count)
+        return count
+
+
 @contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+def open_bytes(path: Path, advance: Advance | None = None) -> Iterator[IO[bytes]]:
     """The file's content. Failures to unpack or decode it become an `InputError`."""
     if not path.is_file():
         raise InputError(f"{path}: {'is not a plain file' if path.exists() else 'no such file'}")
-    with path.open("rb") as raw:
+    file = _Counted(path)
+    file.advance = advance
+    with io.BufferedReader(file, 1 << 20) as raw:
         try:
             packed = raw.peek(2).startswith(b"\x1f\x8b")
             yield cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if packed else raw
@@ -39,15 +53,13 @@ def first_bytes(path: Path, count: int) -> bytes:
         return stream.read(count)
 
 
-def bytes_on_disk_read(stream: IO[bytes]) -> int:
-    """How far into the file `stream` has come, before any unpacking."""
-    return int(getattr(stream, "fileobj", stream).tell())
-
-
 def text_blocks(path: Path, advance: Advance | None = None) -> Iterator[tuple[int, str]]:
     """The text in blocks of whole lines, each with the number of its first line."""
-    with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
-        line, done = 1, 0
+    with (
+        open_bytes(path, advance) as stream,
+        io.TextIOWrapper(stream, encoding="utf-8-sig") as text,
+    ):
+        line = 1
         while block := text.read(BLOCK_BYTES):
             rest = text.readline(MAX_LINE_BYTES)
             if len(rest) == MAX_LINE_BYTES:
@@ -58,9 +70,6 @@ def text_blocks(path: Path, advance: Advance | None = None) -> Iterator[tuple[in
                 raise InputError(f"{path}: this is not UTF-8 text. Save it as CSV UTF-8.")
             if '"' in block and block.count('"') % 2:  # a quoted cell runs on past the line's end
                 block += _rest_of_quote(text)
-            if advance:
-                advance(bytes_on_disk_read(stream) - done)
-                done = bytes_on_disk_read(stream)
             yield line, block
             line += block.count("\n")
 

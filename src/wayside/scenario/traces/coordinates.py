@@ -46,7 +46,8 @@ def read_positions(
 
 def could_be_degrees(x: Floats, y: Floats) -> bool:
     """Whether bare x and y are in the range of degrees, and fine enough to be of use as such."""
-    both = np.stack([x, y])
+    stride = len(x) // _EVIDENCE_SAMPLES + 1
+    both = np.stack([x[::stride], y[::stride]])
     if np.median(np.abs(both), axis=1).max() > 360:
         return False
     whole = np.array_equal(both, both.round())
