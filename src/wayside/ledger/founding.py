@@ -1,0 +1,115 @@
+"""Setting a ledger up: keys, terms, the first model and the contract, each made just once."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from wayside.errors import InputError
+from wayside.ledger.chain import Chain, from_hex
+from wayside.ledger.committee import count_seats
+from wayside.ledger.contract import Task
+from wayside.ledger.files import write_whole
+from wayside.ledger.history import CHAIN, FOLDER, LOCATOR, MODELS, TERMS, Locator
+from wayside.ledger.keys import Keyring, Signer
+from wayside.ledger.records import Document, Terms, epsilon_millionths
+from wayside.ledger.settings import LedgerSettings
+from wayside.ledger.store import FolderStore, KuboStore, Store
+
+_START = "start.json"
+
+
+class Plan(NamedTuple):
+    """What is known of a run before it starts."""
+
+    first_model: bytes
+    vehicles: int
+    rsus: int
+    rounds: int
+    epsilon_limit: float | None = None
+    acceptance: str = "Every update that arrives is accepted."
+
+
+class _Start(Document):
+    format: Literal[1] = 1
+    run: str
+    deployments: tuple[str, ...] = ()
+    """Each attempt is noted before it is sent, so that the pool is never paid in twice."""
+
+
+def open_keys(settings: LedgerSettings, work: Path) -> Keyring:
+    if not (work / _START).exists():
+        if settings.key_file:
+            Signer.read(settings.key_file)
+        write_whole(work / _START, _Start(run=Keyring.create(settings.key_file).run).encode())
+    return Keyring.read(_read_start(work).run)
+
+
+def open_chain(settings: LedgerSettings, work: Path, keys: Keyring) -> Chain:
+    if settings.node:
+        from wayside.ledger.node import NodeChain
+
+        return NodeChain(settings.node, settings.timeout_s)
+
+    from wayside.ledger.embedded import EmbeddedChain
+
+    return EmbeddedChain(work / FOLDER / CHAIN, fund=keys.authority.address)
+
+
+def open_store(settings: LedgerSettings, work: Path) -> Store:
+    if settings.ipfs:
+        return KuboStore(settings.ipfs, settings.timeout_s)
+    return FolderStore(work / FOLDER / MODELS)
+
+
+def draw_terms(settings: LedgerSettings, plan: Plan, keys: Keyring) -> Terms:
+    validators = keys.validators(count_seats(settings, plan.rsus))
+    return Terms(
+        run=keys.run,
+        authority=keys.authority.address,
+        validators=tuple(each.address for each in validators),
+        vehicles=tuple(sorted(keys.vehicles(plan.vehicles))),
+        rounds=plan.rounds,
+        epsilon_limit_millionths=epsilon_millionths(plan.epsilon_limit),
+        pool_wei=settings.pool_wei,
+        claim_s=settings.claim_days * 86_400,
+        acceptance=plan.acceptance,
+    )
+
+
+def found(
+    settings: LedgerSettings, work: Path, plan: Plan, keys: Keyring, chain: Chain, store: Store
+) -> Locator:
+    """Deploy the contract, unless an earlier attempt did, and say where it is."""
+    public, terms = work / FOLDER, draw_terms(settings, plan, keys)
+    chain.settle(keys.authority.address)
+    attempts = _read_start(work).deployments
+    deployment = next(filter(None, (chain.receipt(from_hex(each)) for each in attempts)), None)
+    if deployment is None and (public / LOCATOR).exists():
+        raise InputError(
+            "ledger.node: this run's contract is not on this chain. Resume on the chain that "
+            "the run began on, or start a new run in another --out."
+        )
+    if deployment is None:
+
+        def note(transaction: bytes) -> None:
+            start = _Start(run=keys.run, deployments=(*attempts, transaction.hex()))
+            write_whole(work / _START, start.encode())
+
+        write_whole(public / TERMS, terms.encode())
+        charter = terms.charter(store.put(plan.first_model))
+        deployment = Task.deploy(chain, keys.authority, charter, note).deployment
+    locator = Locator(
+        chain="node" if settings.node else "embedded",
+        chain_id=chain.chain_id,
+        deployment=deployment.transaction.hex(),
+        store="ipfs" if settings.ipfs else "folder",
+    )
+    if not (public / LOCATOR).exists():
+        write_whole(public / LOCATOR, locator.encode())
+    stored = (public / TERMS).read_bytes(), (public / LOCATOR).read_bytes()
+    if stored != (terms.encode(), locator.encode()):
+        raise InputError(f"{work}: this ledger began with other settings. Resume with those.")
+    return locator
+
+
+def _read_start(work: Path) -> _Start:
+    return _Start.model_validate_json((work / _START).read_bytes())
