@@ -1,0 +1,1 @@
+"""Measurements of Wayside. Run one as `python -m benchmarks.<name>`."""

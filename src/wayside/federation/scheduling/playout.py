@@ -1,0 +1,117 @@
+"""A schedule carried out step by step, while vehicles move and channels fade."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wayside.federation.scheduling.links import Links, Transfer
+from wayside.federation.scheduling.problem import Problem, Schedule
+from wayside.federation.scheduling.records import Dropout
+from wayside.federation.scheduling.settings import Scheduling
+from wayside.jit import Floats, Ints, Table
+
+
+@dataclass
+class Tally:
+    """What a round has used so far. The arrays are by vehicle."""
+
+    radio_j: Floats
+    train_s: Floats
+    due_bits: float = 0.0
+    arrived_bits: float = 0.0
+    broadcast_s: float = 0.0
+
+
+class Playout:
+    """Each RSU keeps its own clock, and moves on once each of its vehicles is done or lost."""
+
+    def __init__(
+        self, problem: Problem, plan: Schedule, links: Links, settings: Scheduling, chosen: Ints
+    ) -> None:
+        self._problem, self._plan, self._links = problem, plan, links
+        self._settings, self._chosen = settings, chosen
+        self._share_hz = links.band_hz / np.bincount(plan.rsu)[plan.rsu]
+        self.clock_s = np.zeros_like(plan.rsu_s)
+        self.ratio = np.zeros(len(chosen))
+        """The share of each vehicle's samples that its RSU has."""
+        self.tally = Tally(np.zeros(len(chosen)), np.zeros(len(chosen)))
+
+    def offload(self) -> None:
+        """Send public samples. A vehicle keeps those that do not arrive, and trains on them."""
+        plan = self._plan
+        if not plan.ratio.any():
+            return
+        bits = plan.ratio * self._problem.vehicles["data_bits"]
+        now_s = self.clock_s[plan.rsu]
+        sent = self._send(bits, plan.offload_power_w, now_s, now_s + self._patience(plan.offload_s))
+        left = np.divide(sent["bits"], bits, out=np.zeros_like(bits), where=bits > 0)
+        self.ratio = plan.ratio * (1 - left)
+        self.clock_s = self._latest(sent["clock_s"])
+
+    def edge_round(self, download_bits: float, rsu_power_w: float) -> Ints:
+        """Broadcast, train and upload. Returns each vehicle's `Dropout`."""
+        problem, plan, fleet = self._problem, self._plan, self._problem.vehicles
+        now_s = self.clock_s[plan.rsu]
+        limit_s = now_s + min(self._patience(plan.edge_s), self._settings.deadline_s)
+
+        heard = self._carry(download_bits, rsu_power_w, self._links.band_hz, now_s, limit_s)
+        has_model = heard["dropout"] == Dropout.NONE
+        self.tally.broadcast_s += float((self._latest(heard["clock_s"]) - self.clock_s).sum())
+        own_s = problem.download_s[np.arange(len(plan.rsu)), plan.rsu]
+        broadcast_end_s = self._latest(np.minimum(now_s + own_s, limit_s))  # at the weakest's rate
+        begin_s = np.maximum(heard["clock_s"], broadcast_end_s[plan.rsu])
+
+        train_s = has_model * (1 - self.ratio) * fleet["cycles"] / fleet["cpu_hz"]
+        self.tally.train_s += np.minimum(train_s, limit_s - begin_s)
+        power_w = has_model * plan.upload_power_w
+        ready_s = np.minimum(begin_s + train_s, limit_s)
+        give_up_s = np.where(has_model, limit_s, ready_s)
+        sent = self._send(fleet["upload_bits"], power_w, ready_s, give_up_s)
+
+        rsu_done_s = broadcast_end_s + self.rsu_cycles() / problem.rsu_hz
+        self.clock_s = np.maximum(self._latest(sent["clock_s"]), rsu_done_s)
+        return np.where(has_model, sent["dropout"], heard["dropout"])
+
+    def rsu_cycles(self) -> Floats:
+        """What each RSU trains in one edge round."""
+        cycles = self.ratio * self._problem.vehicles["cycles"]
+        return np.bincount(self._plan.rsu, cycles, len(self.clock_s)).astype(np.float64)
+
+    def _send(
+        self, bits: Floats, power_w: Floats, start_s: Floats, limit_s: Floats
+    ) -> Table[Transfer]:
+        sent = self._carry(bits, power_w, self._share_hz, start_s, limit_s)
+        self.tally.radio_j += power_w * (sent["clock_s"] - start_s)
+        self.tally.due_bits += float(bits.sum())
+        self.tally.arrived_bits += float((bits - sent["bits"]).sum())
+        return sent
+
+    def _carry(
+        self,
+        bits: float | Floats,
+        power_w: float | Floats,
+        band_hz: float | Floats,
+        start_s: Floats,
+        limit_s: Floats,
+    ) -> Table[Transfer]:
+        transfers = Transfer.table(
+            len(self._chosen),
+            vehicle=self._chosen,
+            rsu=self._plan.rsu,
+            bits=bits,
+            power_w=power_w,
+            band_hz=band_hz,
+            clock_s=start_s,
+            limit_s=limit_s,
+        )
+        self._links.carry(transfers)
+        return transfers
+
+    def _patience(self, planned_s: Floats) -> float:
+        return self._settings.patience * float(planned_s.max()) + self._settings.grace_s
+
+    def _latest(self, times_s: Floats) -> Floats:
+        """By RSU, the latest of its clock and its vehicles' `times_s`."""
+        latest_s = self.clock_s.copy()
+        np.maximum.at(latest_s, self._plan.rsu, times_s)
+        return latest_s
