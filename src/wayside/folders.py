@@ -1,6 +1,7 @@
 """Result folders: locked while a run writes, and whole once `summary.json` is there."""
 
 import json
+import os
 import platform
 import shutil
 import time
@@ -90,3 +91,20 @@ def versions() -> dict[str, str]:
     for package in _REPORTED_PACKAGES:
         found.update((package, each.version) for each in metadata.distributions(name=package))
     return found
+
+
+def write_whole(path: Path, data: bytes, mode: int = 0o666) -> None:
+    """Write a file so that a kill or a power cut leaves the old content or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from wayside.errors import InputError
+from wayside.folders import write_whole
 from wayside.ledger.chain import Chain, from_hex
 from wayside.ledger.committee import count_seats
 from wayside.ledger.contract import Task
-from wayside.ledger.files import write_whole
 from wayside.ledger.history import CHAIN, FOLDER, LOCATOR, MODELS, TERMS, Locator
 from wayside.ledger.keys import Keyring, Signer
 from wayside.ledger.records import Document, Terms, epsilon_millionths

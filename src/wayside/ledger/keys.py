@@ -14,7 +14,7 @@ from platformdirs import user_data_path
 from pydantic import BaseModel, Field, ValidationError
 
 from wayside.errors import InputError
-from wayside.ledger.files import write_whole
+from wayside.folders import write_whole
 
 Address = str
 """`0x` and 40 hex digits, in lower case."""

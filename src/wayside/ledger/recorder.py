@@ -15,11 +15,11 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import ConfigDict
 
 from wayside.errors import CheckError, InputError
+from wayside.folders import write_whole
 from wayside.ledger.books import Books
 from wayside.ledger.cid import cid_of
 from wayside.ledger.committee import Committee, Evidence, count_seats
 from wayside.ledger.contract import Entry, Seat
-from wayside.ledger.files import write_whole
 from wayside.ledger.founding import Plan, found, open_chain, open_keys, open_store
 from wayside.ledger.history import (
     FOLDER,

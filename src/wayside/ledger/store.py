@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from wayside.errors import CheckError
+from wayside.folders import write_whole
 from wayside.ledger.cid import CHUNK_BYTES, LINKS_PER_NODE, Cid, cid_of
-from wayside.ledger.files import write_whole
 from wayside.ledger.server import Server, ServerError
 
 # Kubo's profiles differ in these, and each of them changes a CID.
