@@ -7,6 +7,9 @@ import sys
 
 import typer
 
+from wayside.cli.classify import classify
+from wayside.cli.ledger import app as ledger_app
+from wayside.cli.federate import federate
 from wayside.cli.trace import trace
 from wayside.errors import CheckError, InputError
 
@@ -19,6 +22,9 @@ def wayside() -> None:
 
 
 app.command()(trace)
+app.command()(federate)
+app.add_typer(ledger_app, name="ledger")
+app.add_typer(classify, name="classify")
 
 
 def main() -> None:

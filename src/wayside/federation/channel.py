@@ -1,0 +1,71 @@
+"""Carrying a cohort's uploads to the sums that may be opened, within one process."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from wayside.crypto.errors import OutOfRangeError, TooFewError
+from wayside.crypto.fixed_point import FixedPoint
+from wayside.crypto.local import LocalFleet
+from wayside.crypto.plan import SumPlan
+from wayside.crypto.rings import upload_bytes
+from wayside.federation.job import Job
+from wayside.federation.recipe import threshold_for
+from wayside.federation.vehicle import Upload
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The sums that opened, by the vehicles in each, and the bytes that it took."""
+
+    sums: dict[tuple[int, ...], Upload]
+    vehicle_bytes: int
+    rsu_bytes: int
+    out_of_range: bool = False
+
+
+class ClearChannel:
+    """Each upload reaches its RSU as it is."""
+
+    def upload_bytes(self, cohort: Sequence[int], grid: FixedPoint) -> int:
+        return grid.length * -(-grid.bits // 8)
+
+    def carry(
+        self, rsu_of: Mapping[int, int], uploads: Mapping[int, Upload], grid: FixedPoint
+    ) -> Delivery:
+        size = self.upload_bytes(list(rsu_of), grid)
+        rsus = {rsu_of[vehicle] for vehicle in uploads}
+        sums: dict[tuple[int, ...], Upload] = {(vehicle,): uploads[vehicle] for vehicle in uploads}
+        return Delivery(sums, size * len(uploads), size * len(rsus))
+
+
+class HiddenChannel:
+    """Masks, or masks under Paillier: only the cohort's sum opens, and only if enough survive."""
+
+    def __init__(self, job: Job, vehicles: int) -> None:
+        self._job = job
+        paillier = job.aggregation.protection == "paillier"
+        self._fleet = LocalFleet(range(vehicles), job.aggregation.key_bits if paillier else None)
+
+    def _plan(self, cohort: Sequence[int], grid: FixedPoint) -> SumPlan:
+        threshold = threshold_for(self._job, len(cohort))
+        colluders = self._job.privacy.colluders if self._job.privacy.shared else 0
+        return self._fleet.plan(sorted(cohort), grid, threshold, colluders)
+
+    def upload_bytes(self, cohort: Sequence[int], grid: FixedPoint) -> int:
+        return upload_bytes(self._plan(cohort, grid))
+
+    def carry(
+        self, rsu_of: Mapping[int, int], uploads: Mapping[int, Upload], grid: FixedPoint
+    ) -> Delivery:
+        """`rsu_of` names the whole cohort. A member with no upload has dropped out."""
+        plan = self._plan(list(rsu_of), grid)
+        try:
+            opened = self._fleet.sum(plan, uploads, rsu_of=rsu_of)
+        except (TooFewError, OutOfRangeError) as error:
+            sent = upload_bytes(plan) * len(uploads)
+            return Delivery({}, sent, 0, isinstance(error, OutOfRangeError))
+        return Delivery(
+            {tuple(opened.survivors): opened.total},
+            sum(opened.sent_bytes.values()),
+            sum(opened.received_bytes.values()) + opened.backhaul_bytes,
+        )

@@ -1,0 +1,28 @@
+"""A run's guarantee, in one plain sentence."""
+
+import math
+
+from wayside.federation.job import Job
+
+
+def guarantee(job: Job, epsilon: float | None) -> str:
+    privacy = job.privacy
+    if epsilon is None:
+        why = "its noise can be replayed from the seed" if privacy.enabled else "it adds no noise"
+        return f"This run carries no privacy guarantee: {why}."
+    unit = "any one private record" if privacy.by_record else "all of any one vehicle's records"
+    if privacy.by_record and job.data.kind in ("series", "trace"):
+        unit = f"any one private window of {job.data.history + job.data.horizon} steps"
+    if not privacy.shared:
+        against = "even if every RSU, the cloud and all other vehicles collude"
+    else:
+        vehicles = f"at most {privacy.colluders}" if privacy.colluders else "none"
+        against = (
+            f"even if RSUs and the cloud collude, provided {vehicles} of the vehicles join them"
+        )
+    rounded_up = math.ceil(round(epsilon * 1000, 6)) / 1000
+    return (
+        f"Leaving out {unit} changes the chance of anything seen in this run by at most a factor "
+        f"of e^{rounded_up:g}, plus {privacy.delta:g}, {against}; RSUs still see which vehicle is "
+        "where, and when."
+    )

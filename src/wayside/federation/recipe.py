@@ -1,0 +1,174 @@
+"""The training settings of a job, with what it leaves out chosen from public facts alone."""
+
+import math
+from dataclasses import dataclass
+
+from wayside import config
+from wayside.crypto.plan import MAX_COHORT, MIN_SURVIVORS, survivors_needed
+from wayside.errors import InputError
+from wayside.federation.job import Job
+from wayside.federation.samples import FleetData
+from wayside.privacy.accountant import calibrate
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings in force. `job.Training` and `job.Privacy` say what each one means."""
+
+    rounds: int
+    edge_rounds: int
+    local_steps: int
+    batch_size: int
+    sampling_rate: float
+    """1 where privacy does not rest on sampling."""
+    learning_rate: float
+    cloud_learning_rate: float
+    momentum: float
+    average_last: float
+    clip: float
+    cohort: int
+    """How many vehicles a round asks for."""
+    turns: int
+    steps_per_turn: int
+    """The noised releases that one round costs a vehicle."""
+    noise_multiplier: float
+    """What spreads epsilon evenly over a vehicle's turns. 0 without privacy."""
+    most_records: int
+
+
+@dataclass(frozen=True)
+class _Defaults:
+    rounds: int
+    local_steps: int
+    momentum: float
+    average_last: float
+    clip: float
+
+
+_BY_RECORD = _Defaults(rounds=200, local_steps=1, momentum=0.9, average_last=0.3, clip=0.1)
+_BY_VEHICLE = _Defaults(rounds=15, local_steps=10, momentum=0.0, average_last=0.3, clip=0.1)
+_PLAIN = _Defaults(rounds=60, local_steps=5, momentum=0.5, average_last=0.1, clip=1.0)
+_LOCAL_RATES = {"scatter": 0.01}
+_LOCAL_RATE = 0.05
+_DRIFT = 0.004
+_LONGEST_STEP = 0.6
+
+
+def choose_recipe(job: Job, data: FleetData) -> Recipe:
+    training, privacy = job.training, job.privacy
+    defaults = _BY_RECORD if privacy.by_record else _BY_VEHICLE if privacy.enabled else _PLAIN
+    vehicles = len(data.vehicles)
+    cohort = _cohort(job, vehicles)
+    rounds = training.rounds or defaults.rounds
+    local_steps = training.local_steps or defaults.local_steps
+    momentum = defaults.momentum if training.momentum is None else training.momentum
+    turns = privacy.turns or math.ceil(rounds * cohort / vehicles)
+    steps_per_turn = training.edge_rounds * (local_steps if privacy.by_record else 1)
+    sampling_rate = training.sampling_rate if privacy.by_record else 1.0
+    clip = privacy.clip or defaults.clip
+    multiplier = 0.0
+    if privacy.enabled:
+        multiplier = calibrate(
+            epsilon=privacy.epsilon,
+            delta=privacy.delta,
+            sampling_rate=sampling_rate,
+            steps=turns * steps_per_turn,
+        )
+    rate = _LOCAL_RATES.get(str(job.model.name), _LOCAL_RATE)
+    if privacy.by_record:
+        batch = sampling_rate * sum(map(len, data.vehicles)) * cohort / vehicles
+        noise = multiplier * math.sqrt(_full_noises(job, cohort)) / batch
+        rate = _step_length(job, noise, rounds * steps_per_turn, momentum) / clip
+    return Recipe(
+        rounds=rounds,
+        edge_rounds=training.edge_rounds,
+        local_steps=local_steps,
+        batch_size=training.batch_size,
+        sampling_rate=sampling_rate,
+        learning_rate=training.learning_rate or rate,
+        cloud_learning_rate=training.cloud_learning_rate or 1.0,
+        momentum=momentum,
+        average_last=(
+            defaults.average_last if training.average_last is None else training.average_last
+        ),
+        clip=clip,
+        cohort=cohort,
+        turns=turns,
+        steps_per_turn=steps_per_turn,
+        noise_multiplier=multiplier,
+        most_records=max(map(len, data.vehicles)),
+    )
+
+
+def _step_length(job: Job, noise: float, steps: int, momentum: float) -> float:
+    """Learning rate × clip, such that the noise of the whole run moves each weight a set way.
+
+    `noise` is that of one step's mean gradient, in clips.
+    """
+    return min(_LONGEST_STEP, _DRIFT / (noise * math.sqrt(steps))) * (1 - momentum) * 10
+
+
+def _full_noises(job: Job, cohort: int) -> float:
+    """How many times a round holds the variance that one guarantee needs."""
+    if not job.privacy.shared:
+        return cohort
+    return cohort / shares_for(job, _smallest_group(job, cohort))
+
+
+def _smallest_group(job: Job, cohort: int) -> int:
+    per_sum = cohort if job.training.edge_rounds == 1 else math.ceil(cohort / job.fleet.rsus)
+    return min(per_sum, job.aggregation.group_size or per_sum)
+
+
+def threshold_for(job: Job, cohort: int) -> int:
+    """The fewest uploads with which a sum of `cohort` vehicles opens."""
+    if not job.aggregation.hidden:
+        return 1
+    return survivors_needed(cohort, job.aggregation.threshold)
+
+
+def shares_for(job: Job, cohort: int) -> int:
+    """How many uploads of that sum must hold the full noise between them."""
+    return threshold_for(job, cohort) - job.privacy.colluders if job.privacy.shared else 1
+
+
+def can_open(job: Job, cohort: int) -> bool:
+    return cohort >= threshold_for(job, cohort) and shares_for(job, cohort) >= 1
+
+
+def _cohort(job: Job, vehicles: int) -> int:
+    return max(1, math.ceil(round(job.fleet.participation * vehicles, 6)))
+
+
+def check_fleet(job: Job) -> None:
+    """Refuse settings that the job's fleet, once its size is known, cannot meet."""
+    vehicles = job.fleet.vehicles or 1
+    size = _smallest_group(job, _cohort(job, vehicles))
+    if job.aggregation.hidden and size > MAX_COHORT // 2:
+        raise InputError(
+            f"fleet: one hidden sum of {size} vehicles is too slow. "
+            "Lower fleet.participation, or set aggregation.group_size."
+        )
+    if size < threshold_for(job, size):
+        raise InputError(
+            f"fleet: a hidden sum needs {MIN_SURVIVORS} vehicles, and here it would have {size}. "
+            'Add vehicles, or set aggregation.protection = "none".'
+        )
+    if not can_open(job, size):
+        raise InputError(
+            f"privacy.colluders: a sum may open with {threshold_for(job, size)} vehicles, and "
+            "one of them must be honest. Lower it."
+        )
+    if job.attack.vehicles > vehicles:
+        raise InputError(f"attack.vehicles: the fleet has only {vehicles} vehicles")
+    if job.privacy.trust is not None and len(job.privacy.trust) != job.fleet.rsus:
+        raise InputError(f"privacy.trust: give one weight for each of the {job.fleet.rsus} RSUs")
+
+
+def spelled_out(job: Job, recipe: Recipe) -> Job:
+    """`job` with the recipe's choices written in."""
+    keys = "rounds", "local_steps", "learning_rate", "cloud_learning_rate", "momentum"
+    chosen = {f"training.{key}": getattr(recipe, key) for key in (*keys, "average_last")}
+    if job.privacy.enabled:
+        chosen |= {"privacy.clip": recipe.clip, "privacy.turns": recipe.turns}
+    return config.override(job, chosen)

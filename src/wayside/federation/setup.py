@@ -1,0 +1,139 @@
+"""A job with its files read and its model built."""
+
+import copy
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import nn
+
+from wayside import config
+from wayside.errors import InputError
+from wayside.federation.data import load_data
+from wayside.federation.job import Job
+from wayside.federation.models import build_model, default_model
+from wayside.federation.models.safety import check_model
+from wayside.federation.recipe import check_fleet
+from wayside.federation.samples import FleetData, Samples
+from wayside.federation.training.network import Network
+from wayside.progress import progress
+from wayside.scenario.stage import Stage
+
+if TYPE_CHECKING:
+    from wayside.federation.scheduling.roads import Roads
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a run needs. Its records have been through the network's fixed front."""
+
+    job: Job
+    data: FleetData
+    network: Network
+    stage: Stage | None = None
+    sample_bits: int = 0
+    """The size of one record as it was read."""
+    same_as_now_mae: float | None = None
+    """For a series: the error of forecasting the latest value."""
+
+    @classmethod
+    def load(cls, job: Job, model: nn.Module | None = None, datasets: Any = None) -> "Setup":
+        """`model` and `datasets` take the place of the job's `[model]` and of its data's source."""
+        _check_device(job.device)
+        stage = Stage.load(job.scenario) if job.scenario else None
+        data = load_data(job, stage.trace if stage else None, datasets)
+        found: dict[str, Any] = {"fleet.vehicles": len(data.vehicles)}
+        if stage:
+            if not stage.sites.ids:
+                raise InputError(f"{job.scenario}: a federation needs an RSU. Raise rsus.count.")
+            found["fleet.rsus"] = len(stage.sites.ids)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(job.seed)
+            if model is None:
+                found["model.name"] = job.model.name or default_model(data)
+                model = build_model(found["model.name"], data)
+            moving = check_model(model, data, job.privacy)
+        job = config.override(job, found)
+        check_fleet(job)
+        network = Network(model, data, moving, job.device)
+        measured = getattr(data, job.data.measure_on)
+        baseline = float((measured.x[:, -1:] - measured.y).abs().mean()) if data.series else None
+        sample_bits = 8 * data.test.x[0].nbytes
+        return cls(job, _prepared(data, network), network, stage, sample_bits, baseline)
+
+    @property
+    def measured(self) -> Samples:
+        """The public records that the results are measured on."""
+        return self.data.test if self.job.data.measure_on == "test" else self.data.validation
+
+    def with_settings(self, overrides: config.Overrides) -> "Setup":
+        """The same records and first model under other training, privacy or defence settings."""
+        job = config.override(self.job, overrides)
+
+        def built_on(job: Job) -> tuple[object, ...]:
+            privacy = job.privacy.enabled, job.privacy.unit
+            return job.scenario, job.device, job.data, job.model, job.fleet.vehicles, privacy
+
+        if built_on(job) != built_on(self.job):
+            raise InputError("These settings change the data or the model. Load a new Setup.")
+        check_fleet(job)
+        return replace(self, job=job)
+
+    @cached_property
+    def roads(self) -> "Roads | None":
+        if self.stage is None:
+            return None
+        from wayside.federation.scheduling.roads import Roads  # its kernels take time to load
+
+        vehicles = self.data.trace_ids or len(self.data.vehicles)
+        return Roads(self.stage, self.job.scheduling, vehicles, self.job.seed)
+
+    @cached_property
+    def flops_per_sample(self) -> float:
+        """A backward pass costs about twice a forward pass."""
+        body = copy.deepcopy(self.network.body)
+        flops = 0
+
+        def count(layer: nn.Module, _: Any, output: Any) -> None:
+            nonlocal flops
+            uses = output[0, 0].numel() if isinstance(layer, nn.Conv1d | nn.Conv2d) else 1
+            flops += 2 * uses * sum(each.numel() for each in layer.parameters(recurse=False))
+
+        for layer in body.modules():
+            layer.register_forward_hook(count)
+        body(self.data.test.x[:1])
+        return 3.0 * flops
+
+    def identity(self) -> str:
+        """What must stay the same for a run to resume. It holds nothing private."""
+        public = hashlib.sha256(self.network.serialize(self.network.first_weights()))
+        public.update(self.data.test.y.cpu().numpy().tobytes())
+        if self.stage:
+            public.update(config.dumps(self.stage.scenario).encode())
+        return f"{config.dumps(self.job)}\n# model, test set and scenario: {public.hexdigest()}\n"
+
+
+def _check_device(device: str) -> None:
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f'device: PyTorch cannot use {device!r} ({reason}). Try "cpu".') from None
+
+
+def _prepared(data: FleetData, network: Network) -> FleetData:
+    with progress("Preparing records", sum(map(len, data.vehicles)) + len(data.test)) as advance:
+
+        def prepare(samples: Samples) -> Samples:
+            prepared = network.prepare(samples)
+            advance(len(samples))
+            return prepared
+
+        return replace(
+            data,
+            vehicles=[prepare(each) for each in data.vehicles],
+            validation=network.prepare(data.validation),
+            test=prepare(data.test),
+        )

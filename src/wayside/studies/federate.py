@@ -1,0 +1,107 @@
+"""Private federated learning from a job, into a result folder."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wayside.config import Overrides, dumps
+from wayside.errors import InputError, require_extra
+from wayside.federation.job import Job, load_job
+from wayside.folders import result_folder
+from wayside.progress import stderr
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+@dataclass(frozen=True)
+class Federated:
+    """The result folder, what its `summary.json` holds, and a trained copy of the model."""
+
+    path: Path
+    summary: dict[str, Any]
+    model: "nn.Module"
+
+
+@dataclass(frozen=True)
+class Audited:
+    """The audit's file, and what it holds."""
+
+    path: Path
+    summary: dict[str, Any]
+
+
+def federate(
+    job: Job | str | Path | None = None,
+    overrides: Overrides | None = None,
+    *,
+    model: "nn.Module | None" = None,
+    data: Any = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> Federated:
+    """Train one model across a fleet, and write it to `out` with a summary and a report.
+
+    `job` is a `Job`, a TOML file or a preset's name. `model` is your own module, which is left as
+    it is. `data` is your own dataset of `(x, y)` or `(x, y, owner)`, or a (training, public test)
+    pair of datasets. With no job, `data` runs on the defaults, and no `data` runs `city-speeds`.
+    If `out` holds an unfinished run of the same job, that run goes on with what budget it has left.
+    """
+    settings = _settings(job, overrides, data)
+    from wayside.federation.checkpoint import FOLDER, Checkpoint
+    from wayside.federation.run import run_job
+    from wayside.federation.setup import Setup
+    from wayside.report.federation import write_report
+
+    setup = Setup.load(settings, model, data)
+    with result_folder(out, "federate", overwrite=overwrite) as folder:
+        checkpoint = Checkpoint(folder.path / FOLDER, setup.identity(), overwrite=overwrite)
+        try:
+            run = run_job(setup, checkpoint, folder.draft)
+        except KeyboardInterrupt:
+            stderr.print(f"Stopped. To resume, repeat the command with --out {folder.path}")
+            raise
+        if setup.stage:
+            (folder.draft / "scenario.toml").write_text(dumps(setup.stage.scenario), "utf-8")
+        write_report(folder.draft)
+    checkpoint.remove()
+    return Federated(
+        folder.path, run.summary, setup.network.with_weights(run.progress.cloud.result)
+    )
+
+
+def audit(
+    job: Job | str | Path | None = None,
+    overrides: Overrides | None = None,
+    *,
+    model: "nn.Module | None" = None,
+    data: Any = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> Audited:
+    """Attack a trial run of a job, as `federate` takes it, for a lower bound on its epsilon.
+
+    The findings depend on private records, so they go to a folder of their own, and the trial's
+    model is thrown away.
+    """
+    settings = _settings(job, overrides, data)
+    from wayside.federation.audit import run_audit
+    from wayside.federation.checkpoint import FOLDER
+    from wayside.federation.run import MODEL_FILE
+    from wayside.federation.setup import Setup
+
+    setup = Setup.load(settings, model, data)
+    with result_folder(out, "audit", overwrite=overwrite) as folder:
+        if (folder.path / MODEL_FILE).exists() or (folder.path / FOLDER).exists():
+            raise InputError(f"{folder.path} holds a run. Give the audit a folder of its own.")
+        summary = run_audit(setup)
+        (folder.draft / "job.toml").write_text(dumps(setup.job), encoding="utf-8")
+        (folder.draft / "audit.json").write_text(json.dumps(summary, indent=2), encoding="utf-8")
+    return Audited(folder.path / "audit.json", summary)
+
+
+def _settings(job: Job | str | Path | None, overrides: Overrides | None, data: Any) -> Job:
+    settings = load_job(Job() if job is None and data is not None else job, overrides)
+    require_extra("federate", "torch")
+    return settings
