@@ -19,26 +19,39 @@ Decrypt = Callable[[SumPlan, bytes], bytes]
 """`KeyHolder.decrypt`, or whatever carries a request to it."""
 
 
-def add_uploads(plan: SumPlan, uploads: Iterable[bytes]) -> bytes:
-    """An RSU's work: add uploads, or other RSUs' sums, into one message of the same form."""
+def add_uploads(
+    plan: SumPlan,
+    uploads: Iterable[bytes],
+    verify: Callable[[Mapping[int, bytes]], None] | None = None,
+) -> bytes:
+    """An RSU's work: add uploads, or other RSUs' sums, into one message of the same form.
+
+    A message is left out if it is malformed, repeats a vehicle, or has signatures that `verify`
+    refuses. Its vehicles then count as dropouts, and their own masks keep it unreadable.
+    """
+    ring = ring_of(plan)
     signatures: dict[int, bytes] = {}
 
     def payloads() -> Iterator[bytes]:
         for upload in uploads:
-            parts = unpack(Kind.UPLOAD, plan.digest, upload)
-            yield parts.pop(PAYLOAD, b"")
-            if twice := parts.keys() & signatures:
-                raise ProtocolError(f"Vehicle {min(twice)}'s upload arrived twice.")
-            signatures.update(parts)
+            with suppress(ProtocolError):
+                signed = unpack(Kind.UPLOAD, plan.digest, upload)
+                payload = signed.pop(PAYLOAD, b"")
+                if verify:
+                    verify(signed)
+                is_new = signed and signatures.keys().isdisjoint(signed)
+                if is_new and len(payload) == ring.payload_bytes:
+                    signatures.update(signed)
+                    yield payload
 
-    total = ring_of(plan).add(payloads())
+    total = ring.add(payloads())
     return pack(Kind.UPLOAD, plan.digest, {**signatures, PAYLOAD: total})
 
 
 class Cloud:
     """Runs one sum: `relay`, `collect`, `confirm`, `open`. Each takes what has arrived in time.
 
-    A malformed or wrongly signed message counts as a dropout where the sum can go on without it.
+    A malformed or wrongly signed message counts as a dropout, and so does one for another plan.
     The cloud draws no randomness, so after a failover the same messages rebuild the same state.
     """
 
@@ -72,11 +85,11 @@ class Cloud:
         plan = self.plan
         if self.survivors or not self._adverts:
             raise ProtocolError("Uploads are collected once, after the shares are relayed.")
-        uploaded = unpack(Kind.UPLOAD, plan.digest, add_uploads(plan, uploads))
+        roster = masking.roster_statement(plan, self._adverts)
+        total = add_uploads(plan, uploads, lambda signed: self._enrolment.verify(signed, roster))
+        uploaded = unpack(Kind.UPLOAD, plan.digest, total)
         masked = uploaded.pop(PAYLOAD)
         plan.require_quorum(uploaded, "uploaded")
-        roster = masking.roster_statement(plan, self._adverts)
-        self._enrolment.verify(uploaded, roster)
         self.survivors = tuple(sorted(uploaded))
         self._masked, self._view = masked, masking.view_of(roster, uploaded)
         return pack(Kind.SURVIVORS, plan.digest, uploaded)

@@ -97,7 +97,7 @@ def fit(
 
     Each level's covariance is shrunk toward the pooled one, by the weight of as many rows as there
     are features, plus one. That carries a small class and fades for a large one. A slight ridge
-    makes collinear features harmless.
+    makes collinear features harmless, and a constant feature is ignored.
     """
     rows = _as_rows(features)
     known, index, counts = _count_levels(levels, len(rows))
@@ -106,8 +106,6 @@ def fit(
     if not np.isfinite(scale).all():
         raise InputError("A feature is too large to square. Rescale it.")
     scale[np.ptp(rows, axis=0) == 0] = 0
-    if len(known) > 1 and not scale.any():
-        raise InputError("Every feature is constant, so nothing tells the levels apart.")
     standard = _standardise(rows, centre, scale)
     classes = [standard[:, index == i] for i in range(len(known))]
     means = np.array([each.mean(axis=1) for each in classes])

@@ -21,7 +21,8 @@ LAPLACE_REACH = 200
 """Samples stay within this many scales of zero. Both curves have fallen to e^-200 there."""
 
 _CELLS = 1 << 16
-_CHUNK = 1 << 16  # samples at a time, so that temporaries stay in the processor's cache
+_BATCH = 1 << 18  # samples for each key
+_CHUNK = 1 << 14  # samples for each look-up, so that temporaries stay in the processor's cache
 _DOUBT = 1e-6  # in cell heights; double precision errs by less than 1e-9
 _MAX_REACH = 2**61
 
@@ -68,19 +69,21 @@ class _Cover:
     inside: int
 
     def sample(self, count: int, rng: Randomness) -> NDArray[np.int64]:
-        samples = np.empty(count, np.int64)
-        for start in range(0, count, 8 * _CHUNK):
-            self._fill(samples[start : start + 8 * _CHUNK], rng)
-        return samples
+        spare = min(count, _BATCH) // 16 + 32
+        samples = np.empty(count + spare, np.int64)
+        for start in range(0, count, _BATCH):
+            self._fill(samples[start : start + _BATCH + spare], spare, rng)
+        return samples[:count]
 
-    def _fill(self, samples: NDArray[np.int64], rng: Randomness) -> None:
-        """Propose a point for each place, and give rejected places the kept spare points."""
-        rejected = self._propose(samples, rng)
-        while len(rejected):
-            spare = np.empty(len(rejected) * 9 // 8 + 16, np.int64)
-            kept = np.delete(spare, self._propose(spare, rng))[: len(rejected)]
-            samples[rejected[: len(kept)]] = kept
-            rejected = rejected[len(kept) :]
+    def _fill(self, points: NDArray[np.int64], spare: int, rng: Randomness) -> None:
+        """Propose all points. The last `spare` of them, if kept, replace the rejected."""
+        wanted = len(points) - spare
+        rejected = self._propose(points, rng)
+        holes = rejected[: rejected.searchsorted(wanted)]
+        kept = np.delete(points[wanted:], rejected[len(holes) :] - wanted)
+        if len(kept) < len(holes):
+            kept = np.concatenate([kept, self.sample(len(holes) - len(kept), rng)])
+        points[holes] = kept[: len(holes)]
 
     def _propose(self, points: NDArray[np.int64], rng: Randomness) -> NDArray[np.intp]:
         """Fill `points` with proposals, and return the places of those above the curve."""
@@ -90,7 +93,7 @@ class _Cover:
         offsets &= self.width - 1
         for start in range(0, len(points), _CHUNK):
             part = slice(start, start + _CHUNK)
-            self.left.take(cells[part], out=points[part], mode="wrap")
+            self.left.take(cells[part], out=points[part], mode="wrap")  # unbuffered, unlike "raise"
             points[part] += offsets[part]
         unsure = np.flatnonzero(cells >= self.inside)
         return unsure[~self._under_curve(points[unsure], self.floor.take(cells[unsure]), rng)]
