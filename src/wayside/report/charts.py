@@ -21,13 +21,20 @@ def colours(names: Iterable[str]) -> dict[str, str]:
 
 
 def label(text: str) -> str:
-    """Escape a user's text for Plotly, which reads tags and `%{...}` in its labels."""
-    return html.escape(text, quote=False).replace("%", "&#37;")
+    """Escape a user's text for Plotly, which reads tags, `%{...}` and `$...$` in its labels."""
+    return html.escape(text, quote=False).replace("%", "&#37;").replace("$", "&#36;")
 
 
 def axis(title: str, **settings: object) -> Spec:
     """An axis with a title and any of Plotly's other settings."""
     return {"title": {"text": label(title)}, **settings}
+
+
+def colour_bar(**settings: object) -> Spec:
+    """A slim colour bar above the plot, where it takes no width from a phone's screen."""
+    place = {"orientation": "h", "y": 1, "yanchor": "bottom", "ypad": 6}
+    size = {"lenmode": "pixels", "len": 270, "thickness": 9, "outlinewidth": 0}
+    return {**place, **size, "tickangle": 0, "tickfont": {"size": 11}, **settings}
 
 
 def line(name: str, x: Sequence[float], y: Sequence[float | None], colour: str) -> Spec:

@@ -5,7 +5,7 @@ const AXIS = {
 const THEME = {
   font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#1f2933" },
   margin: { l: 8, r: 12, t: 12, b: 8 },
-  legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+  legend: { orientation: "h", xref: "container", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
   hoverlabel: { namelength: -1 },
   hovermode: "closest",
   modebar: { orientation: "v" },
@@ -18,8 +18,9 @@ const CONFIG = {
   modeBarButtons: [["toImage", "resetScale2d"]],
   toImageButtonOptions: { format: "svg" },
 };
-// Room for a map's legend, colour bar and axis.
-const MAP_TRIM_PX = 130;
+// Room for a map's colour bar and axes.
+const MAP_SIDE_PX = 70;
+const MAP_TRIM_PX = 80;
 // On a touch screen, a drag scrolls the page and does not zoom the chart.
 if (matchMedia("(pointer: coarse)").matches) THEME.dragmode = false;
 
@@ -28,7 +29,8 @@ function draw(figure) {
   const plot = figure.querySelector(".plot");
   const menu = figure.querySelector("select");
   if (spec.aspect !== null) {
-    plot.style.height = Math.min(spec.height, plot.clientWidth * spec.aspect + MAP_TRIM_PX) + "px";
+    const height = Math.max((plot.clientWidth - MAP_SIDE_PX) * spec.aspect, 40) + MAP_TRIM_PX;
+    plot.style.height = Math.min(height, spec.height) + "px";
   }
   const traces = spec.traces.concat(menu ? spec.choices[menu.selectedIndex] : []);
   const layout = { template: { layout: THEME }, uirevision: "kept", ...spec.layout };

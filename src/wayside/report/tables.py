@@ -1,0 +1,113 @@
+"""The tables of the comparison report."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from wayside.report import metrics as m
+from wayside.report.metrics import Metric
+from wayside.report.page import Cell, Table
+from wayside.report.results import Results, Stats
+
+_PRIVACY = (
+    m.EXPOSURE,
+    m.ENTROPY,
+    Metric("under_protected", "Under-protected", "%", 100),
+    Metric("perturbed", "Perturbed", "%", 100),
+    Metric("accuracy_loss", "Accuracy lost", "%", 100),
+    Metric("epsilon_mean", "Budget spent", "mean ε"),
+    Metric("epsilon_max", "Budget spent", "highest ε"),
+)
+_RUNNING = (
+    Metric("cloud_price", "Cloud price", "per run"),
+    Metric("backhaul_price", "Backhaul price", "per run"),
+    Metric("cache_hit_rate", "Cache hits", "%", 100),
+    Metric("forbidden", "Refused choices", "%", 100),
+    Metric("wall_s", "Time to simulate", "s"),
+)
+
+
+def headline(results: Results) -> Table:
+    """The main metrics, with the best of each in bold."""
+    summary, details = results.summary, results.details
+    terms = {"privacy": details.privacy_measure, "accuracy": "accuracy lost", "miss": "missed"}
+    cost = " + ".join(
+        f"{w:g} × {terms.get(term, term)}" for term, w in details.weights.items() if w
+    )
+    caption = f"Cost per task is {cost or 0}, each term on a scale of its own; lower is better."
+    if summary.bound:
+        caption += " No policy can cost less than the lower bound; the gap is the cost above it."
+    if len(summary.seeds) > 1:
+        caption += f" ± gives the 95% interval over {len(summary.seeds)} seeds."
+
+    def is_lowest(key: str, stats: Stats) -> bool:
+        means = [other[key].mean for other in summary.policies.values() if key in other]
+        return key in stats and stats[key].mean == min(means) < max(means)
+
+    return _table(results, m.HEADLINE, summary.ranked, caption, is_lowest, bound=summary.bound)
+
+
+def differences(results: Results) -> Table:
+    """Each policy less the best one, with the differences that are clear of the noise in bold."""
+    summary = results.summary
+    caption = f"Each policy less “{next(iter(summary.ranked))}”, on the same tasks and channels."
+    if len(summary.seeds) > 1:
+        caption += (
+            " Bold marks a 95% interval that excludes zero."
+            " The intervals are not widened for the number of comparisons."
+        )
+    return _table(
+        results,
+        [metric for metric in m.HEADLINE if metric != m.GAP],
+        summary.differences,
+        caption,
+        lambda key, stats: key in stats and stats[key].clear_of_zero,
+        signed=True,
+    )
+
+
+def privacy(results: Results) -> Table:
+    details = results.details
+    budget = details.budget_epsilon
+    caption = (
+        "Exposure is the share of a task's private data that the best-informed "
+        "servers or neighbours can read. "
+        "Entropy says how evenly private data is spread over the RSUs: higher is better, up to "
+        f"{m.number(details.max_entropy_bits)} bits. Under-protected is the share of truly private "
+        "fragments that left the vehicle with less protection than their level asks. Perturbed "
+        "fragments carry noise, which costs accuracy and spends the vehicle's budget"
+        + ("." if budget is None else f" of ε\u00a0=\u00a0{budget:g}.")
+    )
+    return _table(results, _PRIVACY, results.summary.ranked, caption)
+
+
+def running(results: Results) -> Table:
+    caption = (
+        "Prices are in the scenario's currency. A refused choice broke a rule, "
+        "so the fragment ran on its own vehicle."
+    )
+    return _table(results, _RUNNING, results.summary.ranked, caption)
+
+
+def _table(
+    results: Results,
+    metrics: Sequence[Metric],
+    policies: Mapping[str, Stats],
+    caption: str,
+    is_strong: Callable[[str, Stats], bool] = lambda key, stats: False,
+    *,
+    bound: Stats | None = None,
+    signed: bool = False,
+) -> Table:
+    """A row for each policy and a column for each of the metrics that were measured."""
+    metrics = m.measured(metrics, policies)
+    rows = [[Cell(name, colour=results.colours[name])] for name in policies]
+    row_stats = list(policies.values())
+    if bound:
+        rows.append([Cell(m.BOUND_NAME)])
+        row_stats.append(bound)
+    for metric in metrics:
+        readings = m.column(metric, row_stats, signed=signed)
+        for row, stats, reading in zip(rows, row_stats, readings, strict=True):
+            strong = stats is not bound and is_strong(metric.key, stats)
+            row.append(Cell(reading.mean, reading.margin, strong))
+    header = [Cell(metric.title, metric.unit) for metric in metrics]
+    return Table([Cell("Policy"), *header], rows, caption)

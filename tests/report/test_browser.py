@@ -1,0 +1,140 @@
+"""The comparison report in Chromium."""
+
+import json
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from wayside.report.comparison import write_report
+
+PHONE_PX = 375
+HOSTILE = [
+    "<b>bold</b>",
+    "%{x} &amp; $x$",
+    "__proto__",
+    "</script><script>window.broken=1</script>",
+    '<a href="#x">link</a><img src="data:," onerror="window.broken=1">',
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a folder's report, and fail the test if the page complains or requests anything."""
+    context = browser.new_context(offline=True)
+    context.set_default_timeout(120_000)
+    faults = []
+
+    def open_report(folder, width_px=1200):
+        address = (folder / "report.html").as_uri()
+        page = context.new_page()
+        page.set_viewport_size({"width": width_px, "height": 900})
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("request", lambda r: r.url == address or faults.append(r.url))
+        page.goto(address)
+        page.wait_for_selector("body[data-drawn]")
+        return page
+
+    yield open_report
+    context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def report(make_results):
+    def write(**shape):
+        folder = make_results(**shape)
+        write_report(folder)
+        return folder
+
+    return write
+
+
+def figure(page, title):
+    return page.locator("figure").filter(has=page.get_by_role("heading", name=title, exact=True))
+
+
+def drawn(page, title):
+    """The traces that a figure is showing."""
+    return figure(page, title).locator(".plot").evaluate("plot => plot.data")
+
+
+@pytest.mark.parametrize(
+    ("shape", "figures"),
+    [
+        ({"policies": [f"p{n}" for n in range(12)], "sites": [f"s{n}" for n in range(500)]}, 12),
+        ({"policies": ["rsu"], "seeds": 1, "bound": None, "sites": [], "rows": 1}, 6),
+    ],
+    ids=["crowded", "bare road"],
+)
+def test_every_figure_is_drawn_and_fits_a_phone(report, visit, shape, figures):
+    page = visit(report(**shape), PHONE_PX)
+    assert page.locator("figure").count() == figures
+    for plot in page.locator("figure .plot").all():
+        assert plot.locator(".cartesianlayer").locator(".trace, .hm image").count() > 0
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE_PX
+
+
+def test_the_page_shows_what_the_files_hold(report, visit):
+    folder = report()
+    page = visit(folder)
+    details = json.loads((folder / "details.json").read_text())
+
+    first_row = page.locator("tbody tr").first.inner_text().split()
+    assert first_row[:4] == ["optimizer", "0.410", "±0.025", "17.1"]
+
+    picture = figure(page, "Missed deadlines").locator(".hm image")
+    before = picture.get_attribute("href")
+    page.get_by_label("Policy").select_option("local")
+    page.wait_for_function(
+        "([image, before]) => image.getAttribute('href') !== before",
+        arg=[picture.element_handle(), before],
+    )
+    local, cell = details["policies"]["local"], 6 * details["map"]["columns"] + 1
+    expected = f"{local['cell_misses'][cell]} of {local['cell_tasks'][cell]} tasks missed"
+    assert drawn(page, "Missed deadlines")[-1]["text"][6][1] == expected
+
+    load = drawn(page, "Load per RSU: CPU")[0]
+    by_site = dict(zip(details["sites"]["ids"], local["rsu_cpu_load"], strict=True))
+    shown = dict(zip(load["customdata"][-1], load["z"][-1], strict=True))
+    assert shown == pytest.approx(by_site, abs=1e-4)
+
+    lines = {t["name"]: t["line"]["color"] for t in drawn(page, "Latency distribution")}
+    points = {t["name"]: t["marker"]["color"] for t in drawn(page, "Latency and energy")}
+    assert lines == points
+    assert len(set(lines.values())) == 4
+
+
+def test_hostile_names_stay_text(report, visit):
+    page = visit(report(policies=HOSTILE, sites=HOSTILE, types=HOSTILE, scenario=HOSTILE[3]))
+    assert page.evaluate("window.broken") is None
+    assert page.locator("main a, img, b, svg tspan[style*=bold]").count() == 0
+    assert page.locator("h1").inner_text().endswith(HOSTILE[3])
+    assert page.locator("option").all_text_contents() == HOSTILE
+
+    uncut = set(HOSTILE[:3])
+    for title, labels in [
+        ("Latency distribution", ".legendtext"),
+        ("Where tasks ran", ".ytick text"),
+        ("Missed deadlines by task type", ".xtick text"),
+        ("Load per RSU: CPU", ".xtick text"),
+    ]:
+        assert uncut <= set(figure(page, title).locator(labels).all_text_contents())
+
+    plot = figure(page, "Latency and energy").locator(".plot")
+    for index, name in enumerate(HOSTILE):
+        plot.evaluate(
+            "(plot, curveNumber) => Plotly.Fx.hover(plot, [{curveNumber, pointNumber: 0}])", index
+        )
+        plot.locator(".hovertext").filter(has_text=name).wait_for()
