@@ -5,7 +5,7 @@ const AXIS = {
 const THEME = {
   font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#1f2933" },
   margin: { l: 8, r: 12, t: 12, b: 8 },
-  legend: { orientation: "h", xref: "container", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+  legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
   hoverlabel: { namelength: -1 },
   hovermode: "closest",
   modebar: { orientation: "v" },
@@ -41,7 +41,11 @@ function draw(figure) {
 (async () => {
   for (const figure of document.querySelectorAll("figure")) {
     figure.querySelector("select")?.addEventListener("change", () => draw(figure));
-    await draw(figure);
+    try {
+      await draw(figure);
+    } catch (error) {
+      console.error(error); // and go on, as the other figures may be sound
+    }
     await new Promise((resume) => setTimeout(resume));
   }
   document.body.dataset.drawn = "all";
