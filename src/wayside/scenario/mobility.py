@@ -109,4 +109,5 @@ def road_trace(road: Road, duration_s: float) -> Trace:
 def _lane_y_m(road: Road, place: NDArray[np.int64], oncoming: NDArray[np.bool_]) -> Floats:
     if not road.two_way:
         return (place % road.lanes - (road.lanes - 1) / 2) * LANE_WIDTH_M
-    return np.where(oncoming, 1, -1) * (place // 2 % road.lanes + 0.5) * LANE_WIDTH_M
+    from_middle_m = (place // 2 % road.lanes + 0.5) * LANE_WIDTH_M
+    return np.where(oncoming, from_middle_m, -from_middle_m)

@@ -42,8 +42,10 @@ class _Demand:
 
     def serve(self, sites: Floats) -> tuple[Floats, NDArray[np.intp], Floats]:
         """Each spot's distance to its site, that site (`len(sites)` for none), and the loads."""
-        distance_m, owner = KDTree(sites).query(self.spots, distance_upper_bound=self.range_m)
-        return distance_m, owner, np.bincount(owner, self.weight, len(sites) + 1)[:-1]
+        nearest = KDTree(sites).query(self.spots, distance_upper_bound=self.range_m)
+        distance_m, owner = map(np.asarray, nearest)
+        load = np.bincount(owner, self.weight, len(sites) + 1)[:-1]
+        return distance_m, owner, load.astype(np.float64)
 
     def worth(self, distance_m: Floats) -> Floats:
         """What a vehicle counts for at this distance from its site."""
@@ -162,8 +164,8 @@ def _polish(demand: _Demand, sites: Floats, rounds: int) -> Floats:
         distance_m, owner, load = demand.serve(sites)
         radius_m = np.zeros(len(sites) + 1)
         np.maximum.at(radius_m, owner, distance_m)
-        neighbours = KDTree(sites).query(sites, list(range(1, min(len(sites), _NEIGHBOURS) + 1)))[1]
-        for site, near in enumerate(neighbours):
+        neighbours = KDTree(sites).query(sites, min(len(sites), _NEIGHBOURS))[1]
+        for site, near in enumerate(np.reshape(neighbours, (len(sites), -1))):
             _move(demand, moved, load, site, near[near != site], radius_m[site], turn)
         if demand.score(moved) > demand.score(sites):
             sites = moved

@@ -19,6 +19,8 @@ from wayside.scenario.traces.coordinates import (
 from wayside.scenario.traces.trace import Floats
 from wayside.tables import Table, read_table
 
+_FAR_M = 2e7
+"""Stands for a place on the far side of the globe, which a projection cannot reach."""
 _COLUMNS = {"id": ("site_id", "rsu_id", "site", "rsu", "station_id", "name"), **POSITION_COLUMNS}
 
 
@@ -57,7 +59,7 @@ def read_sites(path: str | Path, trace: Trace, range_m: float) -> Sites:
                 "on the globe. Give the sites as x and y in the trace's metres, or use a trace "
                 "in degrees (SUMO writes one with --fcd-output.geo)."
             )
-        x, y = project(trace.crs, x, y)
+        x, y = (np.nan_to_num(v, nan=_FAR_M, posinf=_FAR_M) for v in project(trace.crs, x, y))
     sites = Sites(ids, x, y)
     _check_near_traffic(table, sites, trace, range_m)
     return sites
@@ -91,8 +93,8 @@ def _check_near_traffic(table: Table, sites: Sites, trace: Trace, range_m: float
     stride = trace.samples // 200_000 + 1
     sampled = np.column_stack([trace.x_m[::stride], trace.y_m[::stride]])
     traffic = KDTree(np.concatenate([driven, sampled]), balanced_tree=False)
-    positions = np.nan_to_num(np.column_stack([sites.x_m, sites.y_m]), posinf=2e7, neginf=-2e7)
-    distance_m = traffic.query(positions)[0]
+    positions = np.column_stack([sites.x_m, sites.y_m])
+    distance_m = np.asarray(traffic.query(positions)[0])
     if distance_m.min() > range_m:
         (west, south), (east, north) = traffic.mins, traffic.maxes
         plane = f" in {trace.crs}; check the order of latitude and longitude" if trace.crs else ""

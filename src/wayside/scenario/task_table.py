@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from wayside.progress import warn
+from wayside.scenario.spans import MAX_FRAGMENTS
 from wayside.scenario.traces import Trace
 from wayside.scenario.traces.tabular import TIME_NAMES
 from wayside.scenario.traces.trace import Floats
@@ -60,7 +63,7 @@ class TaskTable:
 def read_tasks(path: str | Path, trace: Trace, levels: int) -> TaskTable:
     """Read the tasks of `trace`'s vehicles, whose privacy levels go from 0 up to `levels`."""
     table = read_table(path, _COLUMNS)
-    table.refuse_misspelt({name: () for name in _COLUMNS if name != "date"})
+    table.refuse_misspelt({name: others for name, others in _COLUMNS.items() if name != "date"})
     table.require("time_s", "vehicle", "size_bytes", "cycles", "deadline_s")
     release_s = (table.seconds("time_s", "date") - trace.origin_s).round(6)
     vehicle = _vehicles(table, trace)
@@ -77,6 +80,7 @@ def read_tasks(path: str | Path, trace: Trace, levels: int) -> TaskTable:
         _refuse_disagreement(table, "task", task, name, values)
     content, _ = table.codes("content")
     _refuse_disagreement(table, "content", content, "size_bytes", size_bytes)
+    _warn_of_doubts(table)
 
     order = np.lexsort((task, release_s))
     begins = np.r_[True, np.diff(task[order]) != 0]
@@ -95,6 +99,17 @@ def read_tasks(path: str | Path, trace: Trace, levels: int) -> TaskTable:
     )
 
 
+def _warn_of_doubts(table: Table) -> None:
+    if table.unread:
+        warn(f"{table.path}: these columns are not used: {', '.join(table.unread):.300}.")
+    repeats = table.frame.select(~pl.struct(pl.all()).is_first_distinct()).to_series().arg_true()
+    if len(repeats):
+        warn(
+            f"{table.path}, {table.line_word} {table.lines[repeats[0]]}: this row repeats an "
+            f"earlier one ({len(repeats):,} in all). Each counts as more work; remove any slips."
+        )
+
+
 def _levels(table: Table, name: str, levels: int) -> Integers:
     """An absent column is all public, but an empty cell is not taken to be."""
     return table.integers(name, None if name in table else 0, at_least=0, at_most=levels)
@@ -104,7 +119,14 @@ def _tasks(table: Table) -> tuple[Integers, tuple[str, ...]]:
     if "task" not in table:
         return np.arange(len(table)), tuple(map(str, range(len(table))))
     table.refuse(~table.filled("task"), "task", "is empty. Name every row's task, or none")
-    return table.codes("task")
+    task, task_ids = table.codes("task")
+    rows = np.bincount(task)
+    if rows.max() > MAX_FRAGMENTS:
+        problem = (
+            f"has {rows.max():,} rows, and a task may have {MAX_FRAGMENTS}. Merge or split them"
+        )
+        raise table.error(int(rows[task].argmax()), "task", problem)
+    return task, task_ids
 
 
 def _vehicles(table: Table, trace: Trace) -> Integers:

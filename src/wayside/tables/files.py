@@ -10,7 +10,7 @@ from typing import IO, Any, cast
 
 from wayside.errors import InputError
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = 4 << 20
 
 Advance = Callable[[float], None]

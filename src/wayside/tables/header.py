@@ -3,11 +3,12 @@
 import csv
 import io
 import re
-from collections import Counter
+from _csv import Reader
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 
 from wayside.errors import InputError
 
@@ -38,6 +39,13 @@ class _Row:
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
+    def could_head(self, columns: int) -> bool:
+        """Whether it names that many columns. The first may be an index with no name."""
+        return len(self.cells) > 1 and self.filled + (not self.cells[0]) >= columns
+
+    def is_only_one_of(self, names: set[str]) -> bool:
+        return self.filled == 1 and plain_name("".join(self.cells)) in names
+
 
 def plain_name(name: str) -> str:
     """A column's name without its case, spaces and punctuation: `Time (s)` is `times`."""
@@ -50,7 +58,7 @@ def single_spaced(text: str) -> str:
     return text.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
 
 
-def split_rows(text: str, separator: str, *, strict: bool = False) -> "csv.Reader":
+def split_rows(text: str, separator: str, *, strict: bool = False) -> Reader:
     return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
 
 
@@ -71,8 +79,17 @@ def find_header(path: Path, text: str, columns: Aliases | None) -> Header:
     if fewest > -2:  # one name is no proof: a title may hold it as a word
         separator, index = _by_shape(splits, known)
     header, *rows = splits[separator][index:]
+    names = header.cells
+    if separator == WHITESPACE and rows:  # blanks cannot mark an empty cell, so the count must fit
+        width = max(len(row.cells) for row in rows)
+        names = names[1:] if names[0] in "#%" and len(names) > max(width, 1) else names
+        if len(names) > width:
+            raise InputError(
+                f"{path}, line {header.last_line}: a header of {len(names)} words, over rows of "
+                f"{width} cells. Give each column a name of one word, or use commas."
+            )
     sample = tuple(cell for row in rows for cell in row.cells)
-    return Header(tuple(header.cells), separator, header.last_line, sample)
+    return Header(tuple(names), separator, header.last_line, sample)
 
 
 def _filled_rows(head: str, separator: str) -> Iterator[_Row]:
@@ -87,24 +104,22 @@ def _filled_rows(head: str, separator: str) -> Iterator[_Row]:
 
 
 def _by_shape(splits: dict[str, list[_Row]], known: set[str]) -> tuple[str, int]:
-    """The separator and row of the earliest header that is as wide as the rows under it."""
+    """The separator and row of the earliest header that fits the rows under it."""
     candidates = []
     for rank, (separator, rows) in enumerate(splits.items()):
-        widths = Counter(len(row.cells) for row in reversed(rows))
-        width = max(widths, key=lambda width: widths[width], default=0)
-        usual = max((row.filled for row in rows if len(row.cells) == width), default=0)
-        for index, row in enumerate(rows):
-            if width > 1 and len(row.cells) >= usual and row.filled > usual / 2:
-                numeric = all(re.fullmatch(r"[-+\d.]*", cell) for cell in row.cells)
-                candidates.append((separator == WHITESPACE, row.last_line, rank, index, numeric))
-                break
-    lone = [i for i, row in enumerate(splits[";"]) if plain_name("".join(row.cells)) in known]
+        usual = mode([row.filled for row in reversed(rows)] or [0])
+        index = next((i for i, row in enumerate(rows) if row.could_head(usual)), None)
+        if index is not None:
+            header, *under = rows[index : index + 2]
+            misfit = any(len(row.cells) == 1 or row.filled > len(header.cells) for row in under)
+            candidates.append((separator == WHITESPACE, misfit, header.last_line, rank, index))
+    lone = [i for i, row in enumerate(splits[";"]) if row.is_only_one_of(known)]
+    if lone:  # one named column, in which a comma is a decimal mark
+        return ";", lone[0]
     if candidates:
-        _, _, rank, index, numeric = min(candidates)
-        if not (lone and numeric):  # else one named column, with decimal commas
-            return _SEPARATORS[rank], index
-    separator = ";" if splits[";"] else next(key for key, rows in splits.items() if rows)
-    return separator, lone[0] if lone else 0
+        *_, rank, index = min(candidates)
+        return _SEPARATORS[rank], index
+    return (";" if splits[";"] else next(key for key, rows in splits.items() if rows)), 0
 
 
 def choose_columns(path: Path, names: Sequence[str], columns: Aliases | None) -> dict[str, int]:

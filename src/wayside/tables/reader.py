@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 from numpy.typing import NDArray
 
 from wayside.errors import InputError
@@ -23,7 +24,8 @@ from wayside.tables.header import (
 )
 from wayside.tables.table import Table
 
-MAX_CELLS = 100_000_000
+MAX_ROWS = 50_000_000
+MAX_CELLS = 200_000_000
 MAX_COLUMNS = 20_000
 _PARQUET_BLOCK_CELLS = 4_000_000
 
@@ -33,17 +35,18 @@ def read_table(path: str | Path, columns: Aliases | None = None) -> Table:
 
     With `columns`, only those are kept, under the caller's names. Otherwise all are kept.
     """
-    blocks, cells = [], 0
+    blocks, rows = [], 0
     for block in read_blocks(path, columns):
-        cells += len(block) * len(block.names)
-        if cells > MAX_CELLS:
-            raise InputError(f"{path}: over the limit of {MAX_CELLS:,} cells. Use a part of it.")
+        rows += len(block)
+        _check_size(block.path, rows, len(block.names))
         blocks.append(block)
-    return replace(
+    table = replace(
         blocks[0],
         frame=pl.concat(block.frame for block in blocks),
         lines=np.concatenate([block.lines for block in blocks]),
     )
+    _refuse_totals(table)
+    return table
 
 
 def read_blocks(
@@ -63,6 +66,22 @@ def read_blocks(
         raise InputError(f"{path}: there are no rows. A table is a header with rows under it.")
 
 
+def _check_size(path: Path, rows: int, columns: int = 1) -> None:
+    if rows > MAX_ROWS or rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{path}: over the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. Use a part of it."
+        )
+
+
+def _refuse_totals(table: Table) -> None:
+    """A spreadsheet's last row of totals would pass for one more record."""
+    for name in table.names:
+        if table.places[name] == 0 and table.frame[name].dtype == pl.String:
+            totals = table.frame[name].str.contains(r"(?i)^(grand )?(totals?|sum):?$")
+            if totals[-1] and totals.sum() == 1:
+                raise table.error(len(table) - 1, name, "looks like a row of totals. Remove it")
+
+
 def _chosen(path: Path, names: tuple[str, ...], columns: Aliases | None) -> dict[str, int]:
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{path}: over the limit of {MAX_COLUMNS:,} columns.")
@@ -77,11 +96,11 @@ def _parquet_blocks(
         names = tuple(scan.collect_schema())
         chosen = _chosen(path, names, columns)
         rows = scan.select(pl.len()).collect().item()
-        scan = scan.select(pl.nth(place).alias(name) for name, place in chosen.items())
+        _check_size(path, rows)
         step = _PARQUET_BLOCK_CELLS // max(len(chosen), 1)
         for start in range(0, rows, step):
             lines = np.arange(start, min(start + step, rows)) + 1
-            frame = scan.slice(start, step).collect()
+            frame = _kept_columns(scan.slice(start, step), chosen)
             if advance:
                 advance(path.stat().st_size * len(lines) / rows)
             yield Table(path, frame, lines, names, chosen, line_word="row")
@@ -103,18 +122,22 @@ def _text_blocks(path: Path, columns: Aliases | None, advance: Advance | None) -
             text = "".join(text.split("\n", header.last_line)[header.last_line :])
         if header.separator == WHITESPACE:
             text = single_spaced(text)
+        _check_size(path, line)
+        _check_size(path, text.count("\n"), len(header.names))
         cells, lines = _split(path, text, line, header)
         _refuse_cut_off(path, text, line, header)
         keep = _data_rows(cells, header)
-        frame = cells.select(
-            pl.nth(place).str.strip_chars().replace("", None).alias(name)
-            for name, place in chosen.items()
-        )
-        if chosen:
-            frame = frame.filter(keep)
+        frame = _kept_columns(cells.filter(keep).lazy(), chosen)
         yield Table(path, frame, lines[keep.to_numpy()], header.names, chosen, marks)
     if header is None:
         raise InputError(f"{path}: the file is empty.")
+
+
+def _kept_columns(cells: pl.LazyFrame, chosen: dict[str, int]) -> pl.DataFrame:
+    """The chosen columns under the caller's names, with text trimmed, and null where empty."""
+    kept = cells.select(pl.nth(place).alias(name) for name, place in chosen.items())
+    trimmed = kept.with_columns(cs.string().str.strip_chars())
+    return trimmed.with_columns(pl.when(cs.string() != "").then(cs.string())).collect()
 
 
 def _split(

@@ -44,6 +44,12 @@ class Table:
     def names(self) -> tuple[str, ...]:
         return tuple(self.places)
 
+    @property
+    def unread(self) -> list[str]:
+        """The names of the file's columns that were not kept."""
+        kept = set(self.places.values())
+        return [name for place, name in enumerate(self.header) if name and place not in kept]
+
     def heading(self, name: str) -> str:
         """What the file calls the column `name`."""
         return self.header[self.places[name]]
@@ -63,19 +69,23 @@ class Table:
 
     def refuse_misspelt(self, columns: Aliases) -> None:
         """Refuse an unread column whose name is close to that of one which is absent."""
-        absent = {plain_name(name): name for name in columns if name not in self}
-        for place, heading in enumerate(self.header):
-            if place not in self.places.values():
-                for close in difflib.get_close_matches(plain_name(heading), absent, 1, 0.7):
-                    raise InputError(
-                        f"{self.path}: unknown column {heading!r}. Did you mean {absent[close]}? "
-                        "If it is something else, give it a name less like that."
-                    )
+        absent = {
+            plain_name(spelling): name
+            for name, others in columns.items()
+            for spelling in (name, *others)
+            if name not in self
+        }
+        for heading in self.unread:
+            if close := difflib.get_close_matches(plain_name(heading), absent, 1, 0.7):
+                raise InputError(
+                    f"{self.path}: unknown column {heading!r}. Did you mean {absent[close[0]]}? "
+                    "If it is something else, give it a name less like that."
+                )
 
     def error(self, row: int, name: str, problem: str) -> InputError:
         """An error about one cell. `problem` follows its value, as in "is too low. Raise it"."""
-        value = self.frame[name][int(row)]
-        shown = "the cell" if value is None else repr(str(value)[:60])
+        value = self.frame[name].slice(int(row), 1).cast(pl.String).item()
+        shown = "the cell" if value is None else repr(value[:60])
         return InputError(
             f"{self.path}, {self.line_word} {self.lines[row]}, "
             f"column {self.heading(name)}: {shown} {problem}."
@@ -97,6 +107,8 @@ class Table:
         if name not in self and default is not None:
             return pl.repeat(default, len(self), eager=True).alias(name)
         cells = self._cells(name, optional=default is not None).cast(pl.String)
+        if cells.str.len_bytes().sum() != cells.str.len_chars().sum():
+            cells = cells.str.normalize("NFC")  # an accent is one character or two, by system
         return cells if default is None else cells.fill_null(default)
 
     def codes(self, name: str) -> tuple[NDArray[np.int64], tuple[str, ...]]:
@@ -126,13 +138,17 @@ class Table:
             return np.full(len(self), default, dtype=np.float64)
         cells = self._cells(name, optional=default is not None)
         with self._placing(name):
-            values = self._floats(cells)
-            refuse_first(values.is_null() & cells.is_not_null(), "is not a number. Write one")
-            refuse_first(~values.is_finite(), "is not a finite number. Write one, or drop the row")
-            refuse_first(values < at_least, f"is too low. It must be {at_least:g} or more")
-            refuse_first(values <= above, f"is too low. It must be above {above:g}")
-            refuse_first(values > at_most, f"is too high. It must be {at_most:g} or less")
-        return (values if default is None else values.fill_null(default)).to_numpy(writable=True)
+            parsed = self._floats(cells)
+            if parsed.null_count() > cells.null_count():
+                refuse_first(parsed.is_null() & cells.is_not_null(), "is not a number. Write one")
+        values = parsed.to_numpy(writable=True)
+        empty = cells.is_null().to_numpy() if cells.has_nulls() else np.False_
+        self.refuse(~(np.isfinite(values) | empty), name, "is not a finite number. Write one")
+        self.refuse(values < at_least, name, f"is too low. It must be {at_least:g} or more")
+        self.refuse(values <= above, name, f"is too low. It must be above {above:g}")
+        self.refuse(values > at_most, name, f"is too high. It must be {at_most:g} or less")
+        values[empty] = default
+        return values
 
     def integers(
         self,
@@ -155,9 +171,9 @@ class Table:
         """
         cells = self._cells(name, optional=False)
         if cells.dtype in (pl.Datetime, pl.Date):
-            return cells.dt.epoch("us").to_numpy() / 1e6
+            return (cells.dt.epoch("us") / 1e6).to_numpy()
         if cells.dtype == pl.Duration:
-            return cells.dt.total_microseconds().to_numpy() / 1e6
+            return (cells.dt.total_microseconds() / 1e6).to_numpy()
         first = cells.head(1).cast(pl.String)
         with self._placing(name):
             if not times.is_compact(first) and self._floats(cells.head(20)).count():

@@ -68,7 +68,10 @@ def parse(cells: pl.Series) -> pl.Series:
     hour = (hour % 12 + 12 * after_noon).fill_null(hour)
     clock_s = hour * 3600 + parts["minute"].cast(pl.Float64) * 60 + second.fill_null(0)
     if not is_date[0]:
-        return clock_s + date.cast(pl.Float64, strict=False).fill_null(0) * DAY_S - _zone_s(zone)
+        clock_s += date.cast(pl.Float64, strict=False).fill_null(0) * DAY_S
+        if (clock_s.sort().diff() > DAY_S / 2).any():
+            refuse_first(clock_s.diff() < -DAY_S / 2, "may be past midnight. Add the date")
+        return clock_s - _zone_s(zone)
     return _midnight_s(date) + clock_s - _zone_s(zone)
 
 

@@ -21,7 +21,7 @@ _ARRAYS = ("stint_vehicle", "offsets", "time_s", "x_m", "y_m")
 
 
 def entry_for(path: Path, *options: object) -> Path:
-    """Where the trace of `path` is kept, when read with `options` by this version of the readers."""
+    """Where `path` is kept, as read with `options` by this very source code."""
     here = Path(__file__).parent
     digest = hashlib.sha256(repr(options).encode())
     for source in sorted([*here.glob("*.py"), *(here.parents[1] / "tables").glob("*.py")]):

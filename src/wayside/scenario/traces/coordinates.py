@@ -31,8 +31,8 @@ def read_positions(
     """A table's east and north columns, and their unit if their names give it."""
     plane = ("x_m", "y_m") if "x_m" in table or "y_m" in table else ("x", "y")
     has_plane = any(name in table for name in plane)
-    has_degrees = "longitude" in table or "latitude" in table
-    if has_degrees and not (has_plane and prefer == "metres"):
+    in_degrees = ["longitude" in table, "latitude" in table]
+    if (all(in_degrees) and prefer != "metres") or (any(in_degrees) and not has_plane):
         longitude = table.numbers("longitude", at_least=-180, at_most=360)
         return longitude, table.numbers("latitude", at_least=-90, at_most=90), "degrees"
     if not has_plane:
@@ -50,15 +50,15 @@ def could_be_degrees(x: Floats, y: Floats) -> bool:
     both = np.stack([x[::stride], y[::stride]])
     if np.median(np.abs(both), axis=1).max() > 360:
         return False
-    whole = np.array_equal(both, both.round())
-    coarse = np.array_equal(both, both.round(2)) and np.ptp(both, axis=1).max() >= 1
-    return not (whole or coarse)
+    decimals = 2 if np.ptp(both, axis=1).max() >= 1 else 1
+    return not np.array_equal(both, both.round(decimals))
 
 
 def settle_coordinates(samples: Samples, said: Coordinates | None) -> Coordinates:
     """What the x and y of sorted samples are: what the file shows, or else what the user said."""
     shown = samples.coordinates or _shown_by_values(samples)
-    if said and said != (samples.coordinates or said) or (said, shown) == ("metres", "degrees"):
+    certain = samples.coordinates is not None or shown == "degrees"
+    if certain and said not in (None, shown):
         raise InputError(
             f"{samples.path}: its positions are in {shown}, not {said}. "
             "Leave out the coordinates setting."

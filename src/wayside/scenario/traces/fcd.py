@@ -22,6 +22,7 @@ from wayside.tables import Table
 from wayside.tables.files import BLOCK_BYTES, MAX_LINE_BYTES, Advance, open_bytes
 
 _READ = ("id", "x", "y", "speed")
+_MAX_DEPTH = 20
 _PROBE = "wayside-probe"
 _NAME = "[A-Za-z][A-Za-z0-9_]*"
 _VALUE = '"[ !#-%\'-;=?-~]*"'  # printable ASCII, without the characters that mean something in XML
@@ -124,6 +125,8 @@ class _Document:
                 "this XML does not start with <fcd-export>, so it is no trace. "
                 "SUMO writes one with --fcd-output FILE"
             )
+        if len(self._open) > _MAX_DEPTH:
+            raise self._error(f"elements are nested over {_MAX_DEPTH} deep, so this is no trace")
         if name == _PROBE:
             self._last_probe = attributes.get("n", "")
         elif name == "timestep":

@@ -34,6 +34,8 @@ def read_ns2(path: Path, advance: Advance) -> Samples:
             raise too_large(path)
     commands = pl.concat(blocks).filter(pl.col("axis").ne_missing("Z"))
     moves = commands.filter(pl.col("axis").is_null())
+    if moves.is_empty():
+        raise InputError(f"{path}: no node ever moves. Add setdest commands, with their times.")
     collector = Collector(path)
     if _is_recording(commands, moves):
         collector.add(moves["node"], moves["time"], moves["x"], moves["y"], moves["speed"])
@@ -97,10 +99,10 @@ def _route(path: Path, node: pl.DataFrame) -> list[Point]:
         now_s, x, y = route[-1]
         arrival = None
         if axis:
-            moved = (value, y) if axis == "X" else (x, value)
+            x, y = (value, y) if axis == "X" else (x, value)
             if now_s > time_s or now_s == 0:  # the other axis of the same jump, or the start
                 route.pop()
-            route.append((time_s + TICK_S if route else 0.0, *moved))
+            route.append((time_s + TICK_S if route else 0.0, x, y))
         elif speed_mps > 0:
             arrival = (now_s + math.hypot(to_x - x, to_y - y) / speed_mps, to_x, to_y)
     if arrival:

@@ -3,7 +3,7 @@
 from array import array
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from wayside.errors import InputError
 from wayside.scenario.traces.trace import Floats
+from wayside.tables.reader import MAX_ROWS
 
-MAX_SAMPLES = 100_000_000
+MAX_SAMPLES = MAX_ROWS
 MAX_VEHICLES = 5_000_000
 MAX_TIME_S = 1e11
 
@@ -52,20 +53,26 @@ class Collector:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._indices: dict[str, int] = {}
-        self._columns = (array("i"), array("d"), array("d"), array("d"), array("f"))
+        self._columns: list[array[Any]] = [array(code) for code in "idddf"]  # as in `Samples`
 
     def add(
         self, ids: pl.Series, time_s: ArrayLike, x: ArrayLike, y: ArrayLike, speed_mps: ArrayLike
     ) -> None:
         names = ids.unique(maintain_order=True)
-        indices = np.array([self._indices.setdefault(n, len(self._indices)) for n in names])
+        known = self._indices
+        indices = np.array([known.setdefault(name, len(known)) for name in names.to_list()])
         vehicle = indices[ids.cast(pl.Enum(names)).to_physical().to_numpy()]
         for column, values in zip(self._columns, (vehicle, time_s, x, y, speed_mps), strict=True):
             with np.errstate(over="ignore"):
-                block = np.broadcast_to(values, len(ids)).astype(column.typecode)
-            column.frombytes(block.tobytes())
-        if len(self._columns[0]) > MAX_SAMPLES or len(self._indices) > MAX_VEHICLES:
+                block = np.broadcast_to(values, len(ids)).astype(
+                    column.typecode, order="C", copy=False
+                )
+            column.frombytes(block.view(np.uint8).data)
+        if len(self) > MAX_SAMPLES or len(self._indices) > MAX_VEHICLES:
             raise too_large(self._path)
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
 
     def samples(self, source: Source, coordinates: Coordinates | None) -> Samples:
         """Hand over all that was added."""

@@ -126,7 +126,7 @@ def _longest_step_s(vehicle: NDArray[np.int32], step_s: Floats, samples: Samples
     usual = step.quantile(0.5, "lower")
     own = pl.when(step.count().over("vehicle") >= 3).then(usual.over("vehicle")).otherwise(usual)
     steps = pl.DataFrame({"vehicle": vehicle, "step": step_s})
-    usual_s = steps.select(own).to_series().to_numpy()
+    usual_s: Floats = steps.select(own).to_series().to_numpy()
     on_the_beat = np.abs(step_s - usual_s) < 0.01 * usual_s
     clockwork = on_the_beat.sum() >= 0.8 * np.isfinite(step_s).sum()
     if samples.source == "sumo" or (clockwork and samples.coordinates == "metres"):

@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from wayside.errors import InputError
 from wayside.progress import warn
 from wayside.scenario.traces.coordinates import POSITION_COLUMNS, read_positions
 from wayside.scenario.traces.samples import Collector, Coordinates, Samples
-from wayside.tables import Table, read_blocks
+from wayside.tables import Table, plain_name, read_blocks
 from wayside.tables.files import Advance
 
 TIME_NAMES = (
@@ -17,7 +19,7 @@ TIME_NAMES = (
 )
 VEHICLE_NAMES = (
     *("vehicle_id", "vehicle", "veh_id", "vehicle_ref", "car_id", "taxi_id", "bus_id", "device_id"),
-    *("node_id", "node", "track_id", "trajectory_id", "car", "taxi", "trip_id", "id"),
+    *("car", "taxi", "id", "node_id", "node", "track_id", "trajectory_id", "trip_id"),
 )
 _COLUMNS = {
     "time_s": TIME_NAMES,
@@ -27,8 +29,9 @@ _COLUMNS = {
     "speed": ("vehicle_speed", "speed_mps"),
     "lane": ("vehicle_lane",),
     "edge": ("vehicle_edge",),
-    "slope": ("vehicle_slope",),
+    "type": ("vehicle_type",),
 }
+_SUMO_NON_VEHICLES = ["DEFAULT_PEDTYPE", "DEFAULT_CONTAINERTYPE"]
 
 
 def read_tabular(path: Path, advance: Advance, coordinates: Coordinates | None) -> Samples:
@@ -36,31 +39,40 @@ def read_tabular(path: Path, advance: Advance, coordinates: Coordinates | None) 
     from_sumo, told, unfixed = False, None, 0
     for table in read_blocks(path, _COLUMNS, advance):
         table.require("time_s", "vehicle_id")
-        from_sumo = table.heading("time_s") == "timestep_time" or (
-            "x" in table and any(name in table for name in ("lane", "edge")) and "slope" in table
-        )
+        from_sumo = _is_from_sumo(table)
         if from_sumo:
-            table = _vehicle_rows(table)
-        if not len(table):
-            continue
+            table = table.where(_is_vehicle(table))
         x, y, told = read_positions(table, coordinates)
         if told == "degrees":
             fixed = (x != 0) | (y != 0)  # receivers report 0, 0 until they have a fix
             unfixed += int((~fixed).sum())
             table, x, y = table.where(fixed), x[fixed], y[fixed]
         if len(table):
+            time_s = table.seconds("time_s", "date")
             speed_mps = table.numbers("speed", np.nan) if from_sumo else np.nan
-            collector.add(
-                table.text("vehicle_id"), table.seconds("time_s", "date"), x, y, speed_mps
-            )
+            collector.add(table.text("vehicle_id"), time_s, x, y, speed_mps)
     if unfixed:
         warn(f"{path}: left out {unfixed:,} rows at latitude 0, longitude 0, which have no fix.")
+    if from_sumo and not len(collector):
+        raise InputError(
+            f"{path}: there are no vehicles in it; a row with no lane is a pedestrian. "
+            "For a mesoscopic run, have SUMO write XML."
+        )
     return collector.samples("sumo" if from_sumo else "measured", told)
 
 
-def _vehicle_rows(table: Table) -> Table:
-    """Without SUMO's rows for empty time steps and for pedestrians, who have an edge and no lane."""
+def _is_from_sumo(table: Table) -> bool:
+    tagged = plain_name(table.heading("time_s")) == "timesteptime"
+    return tagged or all(name in table for name in ("x", "lane", "edge"))
+
+
+def _is_vehicle(table: Table) -> NDArray[np.bool_]:
+    """False for SUMO's rows of empty time steps, and of pedestrians, who have no lane."""
     vehicles = table.filled("vehicle_id") | table.filled("x")
-    if "lane" in table:
+    if "lane" not in table:
+        vehicles &= ~table.text("type", "").is_in(_SUMO_NON_VEHICLES).to_numpy()
+    elif "edge" in table:
         vehicles &= table.filled("lane") | ~table.filled("edge")
-    return table if vehicles.all() else table.where(vehicles)
+    else:
+        vehicles &= table.filled("lane")
+    return vehicles
