@@ -218,3 +218,10 @@ def test_bad_settings_are_refused_without_repeating_a_token(overrides, message):
         load(LedgerSettings, None, overrides)
     assert "token@" not in str(caught.value)
     assert "/token" not in str(caught.value)
+
+
+def test_a_summary_with_other_rewards_is_caught(wayside, out):
+    summary = json.loads((out / "summary.json").read_text())
+    summary["ledger"]["vehicles"][0]["earned_wei"] += 1
+    (out / "summary.json").write_text(json.dumps(summary))
+    assert_fails(wayside("ledger", "verify", out), "does not give the chain's rewards")

@@ -43,6 +43,8 @@ def _print_run(summary: dict[str, Any]) -> None:
     print(finding(summary), summary["guarantee"], sep="\n", end="\n\n")
     for name, value in facts(summary).items():
         print(f"{name:10} {value}")
+    if "ledger" in summary:
+        print(f"Ledger     head {summary['ledger']['head']}")
 
 
 def _print_audit(summary: dict[str, Any]) -> None:

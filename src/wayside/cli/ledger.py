@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from wayside.errors import require_extra
+from wayside.ledger import EXTRA_MODULES
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -25,7 +26,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 @app.callback()
 def ledger() -> None:
     """Check and use the ledger of a federated run."""
-    require_extra("ledger", "coincurve", "eth", "eth_abi", "httpx")
+    require_extra("ledger", *EXTRA_MODULES)
 
 
 @app.command()

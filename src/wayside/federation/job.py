@@ -18,6 +18,7 @@ from wayside.config import (
     Section,
 )
 from wayside.federation.scheduling import Scheduling
+from wayside.ledger.settings import LedgerSettings
 
 PRESETS = Path(__file__).parent / "presets"
 DEFAULT_JOB = "city-speeds"
@@ -263,6 +264,7 @@ class Job(Section):
     defence: Defence = Defence()
     attack: Attack = Attack()
     scheduling: Scheduling = Scheduling()
+    ledger: LedgerSettings = LedgerSettings()
 
     @model_validator(mode="after")
     def _keeps_its_guarantee(self) -> Self:

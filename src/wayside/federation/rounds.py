@@ -68,6 +68,8 @@ class Federation:
         batches = self.method.samples(self.recipe.most_records) * data.test.x[0].numel()
         self._at_a_time = max(1, int(_VALUES_AT_A_TIME // (network.size + batches)))
         self.allowance = Allowance(job.privacy, self.recipe, vehicles, budget_path)
+        self.barred = np.zeros(vehicles, bool)
+        """The vehicles that are no longer asked, because the trusted party revoked them."""
 
     def __enter__(self) -> Self:
         return self
@@ -91,7 +93,8 @@ class Federation:
         """The next round, or None if too few vehicles have budget left."""
         number, noise = before.rounds + 1, before.noise_multiplier
         dice = self._dice(number)
-        turnout = self._dispatcher.call(before, self.allowance.can_pay(noise), dice.public)
+        able = self.allowance.can_pay(noise) & ~self.barred
+        turnout = self._dispatcher.call(before, able, dice.public)
         if turnout is None:
             return None
         play = _Play(turnout, dice, Tally(number, noise))

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -38,8 +39,15 @@ def run_job(setup: Setup, checkpoint: Checkpoint | None = None, out: Path | None
     progress, rows = checkpoint.load() if checkpoint else (None, [])
     if progress:
         stderr.print(f"Resuming after round {progress.rounds}.")
-    with Federation(setup, checkpoint.budget_path if checkpoint else None) as federation:
+    with ExitStack() as stack:
+        budget_path = checkpoint.budget_path if checkpoint else None
+        federation = stack.enter_context(Federation(setup, budget_path))
         progress = progress or federation.start()
+        ledger = None
+        if checkpoint and setup.job.ledger.enabled:
+            from wayside.federation.recording import Recording  # needs the ledger extra
+
+            ledger = stack.enter_context(closing(Recording(federation, checkpoint, progress)))
         planned = federation.recipe.rounds
         with progress_bar("Training", planned) as advance:
             advance(progress.rounds)
@@ -49,10 +57,14 @@ def run_job(setup: Setup, checkpoint: Checkpoint | None = None, out: Path | None
                     epsilon = federation.allowance.epsilon()
                     tally = replace(tally, metric=_measure(setup, progress), epsilon=epsilon)
                 rows.append(_row(tally))
-                if checkpoint:
+                if ledger:
+                    ledger.save(played, rows[-1])
+                elif checkpoint:
                     checkpoint.save(progress, rows[-1])
                 advance(1)
         run = _conclude(setup, federation, progress, rows)
+        if ledger and out:
+            run.summary["ledger"] = ledger.finish(progress, out)
         if out:
             _write(out, run, federation)
     return run

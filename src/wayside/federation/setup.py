@@ -112,7 +112,10 @@ class Setup:
         public.update(self.data.test.y.cpu().numpy().tobytes())
         if self.stage:
             public.update(config.dumps(self.stage.scenario).encode())
-        return f"{config.dumps(self.job)}\n# model, test set and scenario: {public.hexdigest()}\n"
+        # A run that a node stopped may resume through another node, or with more patience.
+        ledger = self.job.ledger.model_copy(update={"node": None, "timeout_s": None})
+        job = self.job.model_copy(update={"ledger": ledger})
+        return f"{config.dumps(job)}\n# model, test set and scenario: {public.hexdigest()}\n"
 
 
 def _check_device(device: str) -> None:

@@ -1,1 +1,4 @@
 """A record of a federated run that a partner can check, and that pays its contributors."""
+
+EXTRA_MODULES = ("coincurve", "eth", "eth_abi", "httpx")
+"""What the `ledger` extra brings."""

@@ -85,7 +85,10 @@ def _check_results(history: History, results: Path) -> None:
     try:
         stated: Any = json.loads(summary.read_bytes())
         figures = stated["rounds"], epsilon_millionths(stated["epsilon"])
+        earned = {each["pseudonym"]: each["earned_wei"] for each in stated["ledger"]["vehicles"]}
     except (ValueError, KeyError, TypeError, ArithmeticError):
         raise CheckError(f"{summary} is damaged") from None
     if figures != (history.last.round - 1, history.last.epsilon):
         raise CheckError(f"{summary} does not give the chain's rounds and epsilon")
+    if earned != {each: history.books.account(each).earned_wei for each in history.terms.vehicles}:
+        raise CheckError(f"{summary} does not give the chain's rewards")

@@ -8,6 +8,9 @@ from wayside.ledger.contract import Entry, Seat
 from wayside.ledger.keys import Signer
 from wayside.ledger.settings import LedgerSettings
 
+Aggregate = Callable[[], bytes | None]
+"""Works the model out again from the uploads. None if they do not bear the contributions out."""
+
 
 def quorum(seats: int) -> int:
     """More than two thirds. With three seats or fewer that is all of them."""
@@ -33,8 +36,7 @@ class Evidence(NamedTuple):
 
     model: bytes
     """The aggregate, as whoever leads the round works it out."""
-    aggregate: Callable[[], bytes]
-    """Works the aggregate out again, from the uploads."""
+    aggregate: Aggregate
     draft: Callable[[bytes, int], Entry]
     """Works out rewards and root, and gives the entry for a model and a leader."""
 
@@ -49,7 +51,8 @@ class Validator:
         return evidence.draft(evidence.model, seat)
 
     def approves(self, evidence: Evidence, proposal: Entry) -> bool:
-        return proposal == evidence.draft(evidence.aggregate(), proposal.leader)
+        model = evidence.aggregate()
+        return model is not None and proposal == evidence.draft(model, proposal.leader)
 
 
 class SilentValidator(Validator):

@@ -11,7 +11,7 @@ from wayside.ledger.contract import Task
 from wayside.ledger.history import CHAIN, FOLDER, LOCATOR, MODELS, TERMS, Locator
 from wayside.ledger.keys import Keyring, Signer
 from wayside.ledger.records import Document, Terms, epsilon_millionths
-from wayside.ledger.settings import LedgerSettings
+from wayside.ledger.settings import LedgerSettings, resolve_address
 from wayside.ledger.store import FolderStore, KuboStore, Store
 
 _START = "start.json"
@@ -35,10 +35,17 @@ class _Start(Document):
     """Each attempt is noted before it is sent, so that the pool is never paid in twice."""
 
 
+def check_settings(settings: LedgerSettings, rsus: int) -> None:
+    """Refuse what can be refused before anything is written."""
+    count_seats(settings, rsus)
+    if settings.key_file:
+        Signer.read(settings.key_file)
+    for address in filter(None, (settings.node, settings.ipfs)):
+        resolve_address(address)
+
+
 def open_keys(settings: LedgerSettings, work: Path) -> Keyring:
     if not (work / _START).exists():
-        if settings.key_file:
-            Signer.read(settings.key_file)
         write_whole(work / _START, _Start(run=Keyring.create(settings.key_file).run).encode())
     return Keyring.read(_read_start(work).run)
 

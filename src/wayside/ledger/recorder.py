@@ -6,7 +6,7 @@ whose checkpoint did is sent when the recorder is next opened.
 """
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from hashlib import sha256
 from pathlib import Path
@@ -18,9 +18,9 @@ from wayside.errors import CheckError, InputError
 from wayside.folders import write_whole
 from wayside.ledger.books import Books
 from wayside.ledger.cid import cid_of
-from wayside.ledger.committee import Committee, Evidence, count_seats
+from wayside.ledger.committee import Aggregate, Committee, Evidence, count_seats
 from wayside.ledger.contract import Entry, Seat
-from wayside.ledger.founding import Plan, found, open_chain, open_keys, open_store
+from wayside.ledger.founding import Plan, check_settings, found, open_chain, open_keys, open_store
 from wayside.ledger.history import (
     FOLDER,
     MODELS,
@@ -41,6 +41,7 @@ class Contribution(NamedTuple):
     score: float | None = None
     """The measured worth of the update, or of its group's sum where updates are hidden."""
     digest: bytes = b""
+    """Identifies the update, or where it is hidden the sum that held it."""
 
 
 class _Sealed(Document):
@@ -61,6 +62,7 @@ class Recorder:
     def __init__(
         self, settings: LedgerSettings, work: Path, plan: Plan, rounds_done: int = 0
     ) -> None:
+        check_settings(settings, plan.rsus)
         seats = count_seats(settings, plan.rsus)
         self._work, self._public = work, work / FOLDER
         self.keys = keys = open_keys(settings, work)
@@ -77,11 +79,18 @@ class Recorder:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._resources.close()
 
     @property
     def terms(self) -> Terms:
         return self._books.terms
+
+    @property
+    def closed(self) -> bool:
+        return self._last.closing
 
     def check_model(self, model: bytes) -> None:
         """A vehicle's check before it trains: is this the model that the chain names?"""
@@ -104,7 +113,7 @@ class Recorder:
         model: bytes,
         epsilon: float | None,
         contributions: Sequence[Contribution],
-        aggregate: Callable[[], bytes],
+        aggregate: Aggregate,
     ) -> None:
         """Have the next round signed. Each signer calls `aggregate` to work out `model` anew."""
         revoked = self.revoked()
@@ -133,7 +142,7 @@ class Recorder:
         self._books, _ = self._books.after(record.lines, sealed.entry.closing)
         self._last, self._rsus = sealed.entry, sealed.rsus
 
-    def finish(self, model: bytes, epsilon: float | None, aggregate: Callable[[], bytes]) -> None:
+    def finish(self, model: bytes, epsilon: float | None, aggregate: Aggregate) -> None:
         """Close the ledger with the final model, and allot the rest of the pool."""
         if not self._last.closing:
             self.revoked()
@@ -167,7 +176,7 @@ class Recorder:
         model: bytes,
         epsilon: float | None,
         lines: tuple[Line, ...],
-        aggregate: Callable[[], bytes],
+        aggregate: Aggregate,
         via: Sequence[int] | None,
     ) -> None:
         """`via` is the RSU of each line. The closing entry has none."""

@@ -65,7 +65,7 @@ class Line(Document):
     vehicle: HexAddress
     salt: Hex
     upload: Hex = ""
-    """A digest of what the vehicle sent."""
+    """A digest of the update, or where it was hidden of the sum that held it."""
     accepted: bool
     score_billionths: int | None = None
 

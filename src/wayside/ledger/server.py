@@ -44,7 +44,7 @@ class Server:
             if time.monotonic() >= deadline:
                 raise ServerError(
                     f"The node at {self.name} {failure} in {self._timeout_s:g} s. Check that it "
-                    "is running, then give the command again: a run resumes where it stopped."
+                    "is running, then give the command again. With the same --out, a run resumes."
                 )
             time.sleep(pause_s)
             pause_s = min(2 * pause_s, 1.0)

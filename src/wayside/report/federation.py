@@ -8,6 +8,7 @@ import polars as pl
 
 from wayside.folders import SUMMARY
 from wayside.report.charts import MUTED, PALETTE, axis, line
+from wayside.report.ledger import ledger_section
 from wayside.report.page import Block, Figure, Section, Spec, Table, Text, write_page
 
 _FATES = {
@@ -36,6 +37,7 @@ def write_report(folder: Path) -> None:
             Section("Privacy", _privacy(summary, rounds)),
             Section("Uploads and dropouts", _uploads(summary, rounds)),
             Section("Bytes and energy", [_costs(summary)]),
+            ledger_section(summary.get("ledger")),
         ],
     )
 

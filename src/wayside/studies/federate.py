@@ -9,6 +9,7 @@ from wayside.config import Overrides, dumps
 from wayside.errors import InputError, require_extra
 from wayside.federation.job import Job, load_job
 from wayside.folders import result_folder
+from wayside.ledger import EXTRA_MODULES
 from wayside.progress import stderr
 
 if TYPE_CHECKING:
@@ -55,6 +56,11 @@ def federate(
     from wayside.report.federation import write_report
 
     setup = Setup.load(settings, model, data)
+    if settings.ledger.enabled:
+        require_extra("ledger", *EXTRA_MODULES)
+        from wayside.ledger.founding import check_settings
+
+        check_settings(settings.ledger, setup.job.fleet.rsus)
     with result_folder(out, "federate", overwrite=overwrite) as folder:
         checkpoint = Checkpoint(folder.path / FOLDER, setup.identity(), overwrite=overwrite)
         try:
