@@ -1,6 +1,5 @@
 """Local search on an association: hand vehicles from slow RSUs to quicker ones."""
 
-
 from wayside.federation.scheduling.evaluator import Evaluator, Network, rsu_time
 from wayside.federation.scheduling.interior_point import Scratch
 from wayside.federation.scheduling.latency import Group
@@ -24,7 +23,7 @@ def descend(evaluator: Evaluator, association: Ints, effort: int) -> Ints:
 def _descend(
     network: Network,
     group: Group,
-    scratch: Scratch,
+    scratch: Scratch | None,
     association: Ints,
     times_s: Floats,
     effort: int,
@@ -65,7 +64,7 @@ def _longest(times_s: Floats) -> float:
 def _try(
     network: Network,
     group: Group,
-    scratch: Scratch,
+    scratch: Scratch | None,
     association: Ints,
     times_s: Floats,
     vehicle: int,

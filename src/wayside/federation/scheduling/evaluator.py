@@ -5,18 +5,11 @@ import math
 import numpy as np
 
 from wayside.federation.scheduling.interior_point import Scratch
-from wayside.federation.scheduling.latency import (
-    Group,
-    Member,
-    Rsu,
-    edge_time,
-    group_time,
-    offload_time,
-)
+from wayside.federation.scheduling.latency import Group, Member, Rsu, group_time
 from wayside.federation.scheduling.power import Sender, set_powers
 from wayside.federation.scheduling.problem import Problem, Schedule, Vehicle
 from wayside.federation.scheduling.ratios import set_best_ratios
-from wayside.jit import Bundle, Floats, Ints, Record, Table, helper, kernel
+from wayside.jit import Bundle, Floats, Ints, Record, Table, kernel
 
 _MEMORY_ROWS = 1 << 14
 
@@ -49,14 +42,6 @@ class Network(Bundle):
     """By vehicle, then RSU."""
     rsu_hz: Floats
     memory: Table[Known]
-
-
-class Setting(Record):
-    """What a vehicle is told."""
-
-    ratio: float
-    offload_power_w: float
-    upload_power_w: float
 
 
 class Evaluator:
@@ -92,7 +77,10 @@ class Evaluator:
         group = Group(
             rsu=rsu, members=Member.table(self.vehicles), senders=Sender.table(self.vehicles)
         )
-        self.state = self.network, group, Scratch.for_vehicles(self.vehicles)
+        self.offloads = bool(problem.vehicles["public_share"].any())
+        # Without a scratch space, Numba does not compile the code that finds ratios.
+        scratch = Scratch.for_vehicles(self.vehicles) if self.offloads else None
+        self.state = self.network, group, scratch
 
     def rsu_times(self, associations: Ints) -> Floats:
         """By association and RSU. A vehicle whose RSU is -1 is left out."""
@@ -107,20 +95,29 @@ class Evaluator:
         return scores
 
     def schedule(self, association: Ints) -> Schedule:
-        settings, times_s = Setting.table(self.vehicles), np.zeros((3, self.rsus))
-        _settle(*self.state, association, settings, times_s)
+        """The association with its ratios and powers written out."""
+        group, total_w = self.state[1], float(self.problem.total_power_w)
+        ratio, offload_power_w, upload_power_w = np.zeros((3, self.vehicles))
+        offload_s, edge_s, rsu_s = np.zeros((3, self.rsus))
+        for rsu in np.unique(association):
+            rsu_s[rsu] = _solve(*self.state, association, rsu)
+            members, senders = group.members[: group.rsu.count], group.senders[: group.rsu.count]
+            vehicles = members["vehicle"]
+            offload_s[rsu], edge_s[rsu] = group.rsu.offload_s, group.rsu.edge_s
+            ratio[vehicles] = members["ratio"]
+            set_powers(senders, total_w)
+            upload_power_w[vehicles] = senders["power_w"]
+            senders["load_s"], senders["ready_s"] = members["ratio"] * members["data_load_s"], 0
+            set_powers(senders, total_w)
+            offload_power_w[vehicles] = senders["power_w"]
         return Schedule(
-            association,
-            settings["ratio"].copy(),
-            settings["offload_power_w"].copy(),
-            settings["upload_power_w"].copy(),
-            *times_s,
+            association, ratio, offload_power_w, upload_power_w, offload_s, edge_s, rsu_s
         )
 
 
-@helper
+@kernel
 def rsu_time(
-    network: Network, group: Group, scratch: Scratch, association: Ints, rsu: int
+    network: Network, group: Group, scratch: Scratch | None, association: Ints, rsu: int
 ) -> float:
     key = 0
     for v in range(len(association)):
@@ -134,8 +131,10 @@ def rsu_time(
     return known.time_s
 
 
-@helper
-def _solve(network: Network, group: Group, scratch: Scratch, association: Ints, rsu: int) -> float:
+@kernel
+def _solve(
+    network: Network, group: Group, scratch: Scratch | None, association: Ints, rsu: int
+) -> float:
     """Fill `group` with the RSU's vehicles and their best ratios, and return its time."""
     terms, size = network.terms, 0
     for v in range(len(association)):
@@ -143,7 +142,7 @@ def _solve(network: Network, group: Group, scratch: Scratch, association: Ints, 
             group.members[size].vehicle = v
             size += 1
     terms.effort += size
-    group.rsu.size, group.rsu.download_s = size, 0.0
+    group.rsu.count, group.rsu.download_s = size, 0.0
     load_s_per_bit = math.log(2) * size / terms.bandwidth_hz
     allowed_w = group.rsu.total_power_w / (size if terms.equal_power else 1)
     for k in range(size):
@@ -157,41 +156,17 @@ def _solve(network: Network, group: Group, scratch: Scratch, association: Ints, 
         member.data_load_s = vehicle.data_bits * load_s_per_bit
         member.train_s = vehicle.cycles / vehicle.cpu_hz
         member.rsu_train_s = vehicle.cycles / network.rsu_hz[rsu]
-        member.public_share = vehicle.public_share
+        member.public_share, member.ratio = vehicle.public_share, 0.0
         group.rsu.download_s = max(group.rsu.download_s, link.download_s)
-    set_best_ratios(group, scratch)
+    if scratch is not None:
+        set_best_ratios(group, scratch)
     return group_time(group)
 
 
 @kernel
 def _rsu_times(
-    network: Network, group: Group, scratch: Scratch, associations: Ints, times_s: Floats
+    network: Network, group: Group, scratch: Scratch | None, associations: Ints, times_s: Floats
 ) -> None:
     for i in range(len(associations)):
         for rsu in range(network.terms.rsus):
             times_s[i, rsu] = rsu_time(network, group, scratch, associations[i], rsu)
-
-
-@kernel
-def _settle(
-    network: Network,
-    group: Group,
-    scratch: Scratch,
-    association: Ints,
-    settings: Table[Setting],
-    times_s: Floats,
-) -> None:
-    for rsu in range(network.terms.rsus):
-        times_s[2, rsu] = _solve(network, group, scratch, association, rsu)
-        senders = group.senders[: group.rsu.size]
-        if len(senders) == 0:
-            continue
-        times_s[0, rsu] = offload_time(group)
-        set_powers(senders, group.rsu.total_power_w)
-        for k in range(len(senders)):
-            setting = settings[group.members[k].vehicle]
-            setting.ratio, setting.offload_power_w = group.members[k].ratio, senders[k].power_w
-        times_s[1, rsu] = edge_time(group)
-        set_powers(senders, group.rsu.total_power_w)
-        for k in range(len(senders)):
-            settings[group.members[k].vehicle].upload_power_w = senders[k].power_w

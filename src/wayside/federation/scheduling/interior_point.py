@@ -54,7 +54,7 @@ class Scratch(Bundle):
 
 @helper
 def set_ratios_within_budget(group: Group, scratch: Scratch) -> None:
-    size = group.rsu.size
+    size = group.rsu.count
     limits = scratch.limits[: _SHARED + _OWN * size]
     system = scratch.system[: (_BORDER + size) * (_STEP + 1)].reshape(_BORDER + size, _STEP + 1)
     for k in range(size):
@@ -86,7 +86,7 @@ def set_ratios_within_budget(group: Group, scratch: Scratch) -> None:
 def _start(group: Group, w_s: float, l_s: float, limits: Table[Limit]) -> None:
     """Set the limits for the first point, where each ratio is half of what is allowed."""
     limits[0].slack, limits[1].slack, limits[2].slack = w_s / 2, 0.5, l_s / 2
-    for k in range(group.rsu.size):
+    for k in range(group.rsu.count):
         member, i = group.members[k], _SHARED + _OWN * k
         rate = member.best_rate
         least, most, offload, upload = limits[i], limits[i + 1], limits[i + 2], limits[i + 3]
@@ -120,7 +120,7 @@ def _linearise(
     system[_OFFLOAD_POWER, _W] = system[_RSU_CPU, _L] = 1.0
     system[_OFFLOAD_POWER, _STEP], system[_UPLOAD_POWER, _STEP] = -w_s, -1.0
     system[_RSU_CPU, _STEP] = -l_s
-    for k in range(group.rsu.size):
+    for k in range(group.rsu.count):
         member, row = group.members[k], _BORDER + k
         unit = 1 / (group.senders[k].gain_per_w * group.rsu.total_power_w)
 

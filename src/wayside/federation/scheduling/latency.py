@@ -26,15 +26,17 @@ class Member(Record):
 
 
 class Rsu(Record):
-    size: int
+    count: int
     download_s: float
     total_power_w: float
     backhaul_s: float
     edge_rounds: int
+    offload_s: float
+    edge_s: float
 
 
 class Group(Bundle):
-    """One RSU and its vehicles, in the first `rsu.size` rows. Each step rewrites the senders."""
+    """One RSU and its vehicles, in the first `rsu.count` rows. Each step rewrites the senders."""
 
     rsu: Rsu
     members: Table[Member]
@@ -44,27 +46,28 @@ class Group(Bundle):
 @helper
 def offload_time(group: Group) -> float:
     """The time until the RSU has all the samples that are offloaded to it."""
-    for k in range(group.rsu.size):
+    for k in range(group.rsu.count):
         member, sender = group.members[k], group.senders[k]
         sender.load_s, sender.ready_s = member.ratio * member.data_load_s, 0.0
-    return finish_time(group.senders[: group.rsu.size], group.rsu.total_power_w)
+    return finish_time(group.senders[: group.rsu.count], group.rsu.total_power_w)
 
 
 @helper
 def edge_time(group: Group) -> float:
     """One edge round: the broadcast, then training and uploads while the RSU trains its share."""
     rsu_train_s = 0.0
-    for k in range(group.rsu.size):
+    for k in range(group.rsu.count):
         member, sender = group.members[k], group.senders[k]
         sender.load_s, sender.ready_s = member.upload_load_s, (1 - member.ratio) * member.train_s
         rsu_train_s += member.ratio * member.rsu_train_s
-    uploaded_s = finish_time(group.senders[: group.rsu.size], group.rsu.total_power_w)
+    uploaded_s = finish_time(group.senders[: group.rsu.count], group.rsu.total_power_w)
     return group.rsu.download_s + max(uploaded_s, rsu_train_s)
 
 
 @helper
 def group_time(group: Group) -> float:
-    """The RSU's whole round. An RSU with no vehicles takes no part."""
-    if group.rsu.size == 0:
-        return 0.0
-    return offload_time(group) + group.rsu.edge_rounds * edge_time(group) + group.rsu.backhaul_s
+    """The RSU's whole round. It notes the steps' times, and leaves the senders set to upload."""
+    rsu = group.rsu
+    rsu.offload_s = offload_time(group)
+    rsu.edge_s = edge_time(group)
+    return rsu.offload_s + rsu.edge_rounds * rsu.edge_s + rsu.backhaul_s

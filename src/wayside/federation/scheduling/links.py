@@ -12,7 +12,7 @@ from wayside.sim.radio import TO_RSU, Air, air_of, fade, mean_gain, mean_rate_bp
 
 _MOST_UPDATES = 256
 """How many positions of each vehicle are looked up at once."""
-_UNDER_WAY = -1
+UNDER_WAY = -1
 
 
 class Transfer(Record):
@@ -28,9 +28,11 @@ class Transfer(Record):
     """Since the round began: when the transfer starts, and afterwards when it ended."""
     limit_s: float
     dropout: int
+    """A `Dropout`, or `UNDER_WAY`."""
 
 
 class Place(Record):
+    rsu: int
     x_m: float
     y_m: float
     ground_m: float
@@ -45,29 +47,38 @@ class Links:
         radio = stage.scenario.radio
         self._stage, self._drives, self._start_s = stage, drives, start_s
         self._air = air_of(radio, seed)
+        self.update_s = radio.update_s
         self.fixed = radio.model == "fixed"
         self.band_hz = 1e6 * (radio.rsu_rate_mbps if self.fixed else radio.bandwidth_mhz)
         """The fixed model is a band that carries one bit a second in each hertz."""
 
-    def expected_rates_bps(self, power_w: Floats) -> Floats:
-        """By vehicle and RSU, the mean rate over the whole band at the start; 0 out of reach."""
-        rows, rsus = np.arange(len(power_w))[:, None], np.arange(len(self._stage.sites))
-        places = self._places(rows, rsus, np.zeros(1))
-        if self.fixed:
-            return np.where(places["lost"], 0.0, self.band_hz)
-        rates_bps = np.zeros(places["lost"].shape)
-        _expect(self._air, places, power_w, self.band_hz, rates_bps)
-        return rates_bps
+    def efficiency(self, power_w: Floats, rsus: Ints, elapsed_s: Floats) -> Floats:
+        """Mean bits per second and hertz over the whole band, by vehicle and column of `rsus`.
 
-    def carry(self, transfers: Table[Transfer]) -> None:
-        """Run each vehicle's transfer until it is done, its link is lost or its time is up."""
-        update_s, updates = self._stage.scenario.radio.update_s, 2
-        transfers["dropout"] = _UNDER_WAY
-        while len(rows := np.flatnonzero(transfers["dropout"] == _UNDER_WAY)):
-            running = transfers[rows]
+        It is 0 out of reach.
+        """
+        places = self._places(np.arange(len(power_w))[:, None], rsus, elapsed_s[:, None])
+        if self.fixed:
+            return np.where(places["lost"], 0.0, 1.0)
+        rates_bps = np.zeros(places.shape)
+        _expect(self._air, places, power_w, self.band_hz, rates_bps)
+        return rates_bps / self.band_hz
+
+    def gain_per_w(self, cap_w: Floats, rsus: Ints, elapsed_s: Floats) -> Floats:
+        """The gain of a steady channel as quick as the fading one, for vehicles at their caps."""
+        return np.expm1(math.log(2) * self.efficiency(cap_w, rsus, elapsed_s)) / cap_w[:, None]
+
+    def carry(self, transfers: Table[Transfer], pause_s: float = math.inf) -> None:
+        """Run each transfer until it is done, its link is lost, its time is up, or `pause_s`."""
+        update_s, updates = self.update_s, 2
+        while True:
+            due = (transfers["dropout"] == UNDER_WAY) & (transfers["clock_s"] < pause_s)
+            if not due.any():
+                return
+            rows, running = np.flatnonzero(due), transfers[due]
             elapsed_s = running["clock_s"][:, None] + update_s * np.arange(updates)
             places = self._places(rows[:, None], running["rsu"][:, None], elapsed_s)
-            _carry(self._air, self.fixed, self._start_s, update_s, running, places)
+            _carry(self._air, self.fixed, self._start_s, update_s, pause_s, running, places)
             transfers[rows] = running
             updates = min(4 * updates, _MOST_UPDATES)
 
@@ -77,14 +88,15 @@ class Links:
         ground_m = np.hypot(x_m - sites.x_m[rsus], y_m - sites.y_m[rsus])
         places = np.empty(ground_m.shape, Place.dtype)
         places["x_m"], places["y_m"], places["ground_m"] = x_m, y_m, ground_m
+        places["rsu"] = rsus
         covered = np.where(ground_m <= range_m, Dropout.NONE, Dropout.LEFT_COVERAGE)
         places["lost"] = np.where(present, covered, Dropout.LEFT_TRACE)
         return places
 
 
 @helper
-def _signal_hz(air: Air, rsu: int, place: Place, power_w: float) -> float:
-    gain = mean_gain(air, TO_RSU, rsu, place.x_m, place.y_m, place.ground_m)
+def _signal_hz(air: Air, place: Place, power_w: float) -> float:
+    gain = mean_gain(air, TO_RSU, place.rsu, place.x_m, place.y_m, place.ground_m)
     return power_w * gain / air.noise_w_per_hz
 
 
@@ -93,10 +105,10 @@ def _expect(
     air: Air, places: np.ndarray, power_w: Floats, band_hz: float, rates_bps: Floats
 ) -> None:
     for v in range(places.shape[0]):
-        for rsu in range(places.shape[1]):
-            if not places[v, rsu].lost:
-                signal_hz = _signal_hz(air, rsu, places[v, rsu], power_w[v])
-                rates_bps[v, rsu] = mean_rate_bps(band_hz, signal_hz, air.fading)
+        for column in range(places.shape[1]):
+            if not places[v, column].lost:
+                signal_hz = _signal_hz(air, places[v, column], power_w[v])
+                rates_bps[v, column] = mean_rate_bps(band_hz, signal_hz, air.fading)
 
 
 @kernel
@@ -105,23 +117,26 @@ def _carry(
     fixed: bool,
     start_s: float,
     update_s: float,
+    pause_s: float,
     transfers: Table[Transfer],
     places: np.ndarray,
 ) -> None:
     for row in range(len(transfers)):
         transfer = transfers[row]
         for place in places[row]:
+            if transfer.clock_s >= pause_s:
+                break
             if place.lost:
                 transfer.dropout = place.lost
                 break
-            signal_hz = _signal_hz(air, transfer.rsu, place, transfer.power_w)
-            until_s = min(transfer.clock_s + update_s, transfer.limit_s)
+            signal_hz = _signal_hz(air, place, transfer.power_w)
+            until_s = min(transfer.clock_s + update_s, min(transfer.limit_s, pause_s))
             _send(air, fixed, start_s, transfer, signal_hz, until_s)
-            if transfer.bits == 0 and transfer.clock_s <= transfer.limit_s:
+            if transfer.bits == 0:
                 transfer.dropout = Dropout.NONE.value
                 break
             if transfer.clock_s >= transfer.limit_s:
-                transfer.dropout, transfer.clock_s = Dropout.LATE.value, transfer.limit_s
+                transfer.dropout = Dropout.LATE.value
                 break
 
 

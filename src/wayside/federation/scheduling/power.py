@@ -39,12 +39,7 @@ def allocate_power(
     size = np.size(bits)
     load_s = math.log(2) * np.asarray(bits) * size / bandwidth_hz
     senders = Sender.table(size, load_s=load_s, ready_s=ready_s, gain_per_w=gain_per_w, cap_w=cap_w)
-    return Allocation(_allocate(senders, float(total_w)), senders["power_w"].copy())
-
-
-@kernel
-def _allocate(senders: Table[Sender], total_w: float) -> float:
-    return set_powers(senders, total_w)
+    return Allocation(set_powers(senders, float(total_w)), senders["power_w"].copy())
 
 
 @helper
@@ -98,7 +93,7 @@ def _power_needed(senders: Table[Sender], time_s: float) -> tuple[float, float]:
     return need_w, fall_w_per_s
 
 
-@helper
+@kernel
 def set_powers(senders: Table[Sender], total_w: float) -> float:
     """Set powers that reach `finish_time`, and return that time.
 

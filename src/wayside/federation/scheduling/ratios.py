@@ -7,9 +7,9 @@ from wayside.jit import helper
 
 @helper
 def set_best_ratios(group: Group, scratch: Scratch) -> None:
+    """Set the members' ratios, which start at zero."""
     public = caps_w = 0.0
-    for k in range(group.rsu.size):
-        group.members[k].ratio = 0.0
+    for k in range(group.rsu.count):
         public += group.members[k].public_share
         caps_w += group.senders[k].cap_w
     if public == 0:
@@ -29,7 +29,7 @@ def _set_ratios_at_full_power(group: Group) -> None:
     longer one gains nothing.
     """
     short_s = long_s = 0.0
-    for k in range(group.rsu.size):
+    for k in range(group.rsu.count):
         member = group.members[k]
         alone_s = member.train_s + member.upload_load_s / member.best_rate
         long_s = max(long_s, alone_s)
@@ -53,7 +53,7 @@ def _long_enough(group: Group, length_s: float) -> bool:
     cost at least what the slowest offloader then saves.
     """
     rsu_train_s = offload_s = saving = 0.0
-    for k in range(group.rsu.size):
+    for k in range(group.rsu.count):
         member = group.members[k]
         excess_s = member.train_s + member.upload_load_s / member.best_rate - length_s
         member.ratio = 0.0

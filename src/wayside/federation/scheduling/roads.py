@@ -109,12 +109,13 @@ class Roads:
             cpu_hz=self._fleet.cpu_hz[chosen],
             cap_w=cap_w,
         )
-        up_bps = links.expected_rates_bps(cap_w)
-        down_bps = links.expected_rates_bps(np.full(len(chosen), scenario.rsus.tx_power_w))
+        rsus, now_s = np.arange(self.rsus), np.zeros(1)
+        rsu_power_w = np.full(len(chosen), scenario.rsus.tx_power_w)
+        down_bps = links.band_hz * links.efficiency(rsu_power_w, rsus, now_s)
         backhaul_bits = work.download_bits + work.rsu_upload_bits
         return Problem(
             vehicles=vehicles,
-            gain_per_w=np.expm1(math.log(2) * up_bps / links.band_hz) / cap_w[:, None],
+            gain_per_w=links.gain_per_w(cap_w, rsus, now_s),
             download_s=work.download_bits / np.where(down_bps > 0, down_bps, np.nan),
             bandwidth_hz=links.band_hz,
             total_power_w=math.inf if links.fixed else self._settings.total_power_w,

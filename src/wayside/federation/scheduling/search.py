@@ -45,7 +45,7 @@ def genetic(evaluator: Evaluator, rng: np.random.Generator) -> Ints:
 def hybrid(evaluator: Evaluator, rng: np.random.Generator) -> Ints:
     """A swarm balances the RSUs' loads; a genetic algorithm with local search does the rest."""
     effort = EFFORT_PER_VEHICLE * max(evaluator.vehicles, 50)
-    if not evaluator.problem.vehicles["public_share"].any():
+    if not evaluator.offloads:
         effort *= 4  # with no ratios to find, a group is solved that much sooner
     population = _swarm(evaluator, rng, particles=7, steps=4)
     population[0] = descend(evaluator, _fittest(evaluator, population), effort)
