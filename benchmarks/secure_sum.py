@@ -81,6 +81,17 @@ def our_paillier(key):
     return report("Wayside", encrypting, decrypting, PARAMETERS)
 
 
+def our_bare_paillier(key, count=400):
+    """Plaintexts that are already packed, as sf-heu gets them."""
+    slots = (key.public.modulus.bit_length() - 1) // 32
+    packed = [secrets.randbits(32 * slots) for _ in range(count)]
+    with Timer() as encrypting:
+        ciphertexts = key.public.encrypt(packed)
+    with Timer() as decrypting:
+        key.decrypt(ciphertexts)
+    return report("Wayside, cipher only", encrypting, decrypting, count * slots)
+
+
 def their_phe(key, ours_us, count=100):
     public = phe.PaillierPublicKey(key.public.modulus)
     private = phe.PaillierPrivateKey(public, key.p, key.q)
@@ -115,4 +126,4 @@ if __name__ == "__main__":
         ours_us = our_paillier(key)
         their_phe(key, ours_us)
         if importlib.util.find_spec("heu"):
-            their_heu(bits, ours_us)
+            their_heu(bits, our_bare_paillier(key))

@@ -53,9 +53,14 @@ def test_a_key_made_by_phe_works_too():
 
 @pytest.mark.parametrize("window", [3, 5])
 def test_the_tables_raise_the_base_to_a_half_length_exponent(key, window, monkeypatch):
-    words = np.random.default_rng(0).integers(2**16, size=math.ceil(1024 / window), dtype=np.uint16)
-    monkeypatch.setattr(paillier.secrets, "token_bytes", lambda _: words.tobytes())
-    exponent = sum(word >> (16 - window) << (window * i) for i, word in enumerate(words.tolist()))
+    rows = math.ceil(1024 / 4 / window)
+    words = np.random.default_rng(0).integers(2**16, size=(4, rows), dtype=np.uint16)
+    monkeypatch.setattr(paillier.secrets, "token_bytes", lambda size: words.tobytes()[:size])
+    exponent = sum(
+        (int(word) >> (16 - window + i) & 1) << ((row * window + i) * 4 + column)
+        for (column, row), word in np.ndenumerate(words[::-1])
+        for i in range(window)
+    )
     n = key.public.modulus
     expected = (1 + 9 * n) * pow(key.public.base, exponent, n * n) % (n * n)
     assert paillier._Table(key.public, window).encrypt(9) == expected

@@ -86,7 +86,7 @@ class FixedPoint:
         return encoded
 
     def decode(self, integers: NDArray[np.int64]) -> NDArray[np.float64]:
-        return integers * self.step
+        return np.multiply(integers, self.step, dtype=np.float64)
 
     def check(self, integers: NDArray[np.int64], vehicles: int = 1) -> None:
         """Raise unless `integers` could be the sum of that many vehicles' encoded vectors."""

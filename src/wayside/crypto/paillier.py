@@ -21,6 +21,7 @@ from wayside.errors import InputError
 
 MIN_BITS, DEFAULT_BITS, MAX_BITS = 2048, 3072, 8192
 _TABLE_BYTES = 128 << 20
+_COLUMNS = 4
 Integer = Any
 """An `int` or a `gmpy2.mpz`."""
 
@@ -98,50 +99,52 @@ def _decrypt_modulo(
 
 
 class _Table:
-    """base^(digit · 2^(window · place)) for every digit and place of the exponent.
+    """Powers of the base, for the comb method of Lim and Lee (1994).
 
-    Each power is kept as factor · (1 + term · N), with both below N. Terms just add to the
-    plaintext, so the multiplications are by numbers of half the ciphertext's length.
+    Bit i of the digit in row r and column c is bit (r · window + i) · _COLUMNS + c of the exponent,
+    so columns share their rows at the price of one squaring each. A power is kept as
+    factor · (1 + term · N), with both below N. Terms just add to the plaintext, so the
+    multiplications are by numbers of half the ciphertext's length.
     """
 
     def __init__(self, key: PublicKey, window: int) -> None:
-        self._n = n = mpz(key.modulus)
-        self._n_squared, self._window = n * n, window
+        n = mpz(key.modulus)
+        self._n, self._n_squared, self._window = n, n * n, window
         self._factors: list[list[Integer]] = []
         self._terms: list[list[Integer]] = []
         base = mpz(key.base)
-        for _ in range(_places(n.bit_length(), window)):
-            power, inverse, base_inverse = mpz(1), mpz(1), gmpy2.invert(base, n)
-            factors, terms = [], []
-            for _ in range(1 << window):
-                high, low = divmod(power, n)
-                factors.append(low)
-                terms.append(high * inverse % n)
-                power, inverse = power * base % self._n_squared, inverse * base_inverse % n
-            self._factors.append(factors)
-            self._terms.append(terms)
-            base = power
+        for _ in range(_rows(n.bit_length(), window)):
+            powers, inverses = [mpz(1)], [mpz(1)]
+            for _ in range(window):
+                base_inverse = gmpy2.invert(base, n)
+                powers += [power * base % self._n_squared for power in powers]
+                inverses += [inverse * base_inverse % n for inverse in inverses]
+                base = gmpy2.powmod(base, 1 << _COLUMNS, self._n_squared)
+            self._factors.append([power % n for power in powers])
+            self._terms.append([p // n * i % n for p, i in zip(powers, inverses, strict=True)])
 
     def encrypt(self, plaintext: Integer) -> Integer:
         n, n_squared = self._n, self._n_squared
-        words = np.frombuffer(secrets.token_bytes(2 * len(self._terms)), np.uint16)
-        digits = (words >> (16 - self._window)).tolist()
-        ciphertext = sum(map(getitem, self._terms, digits), plaintext) % n * n + 1
-        for factor in map(getitem, self._factors, digits):
-            ciphertext = ciphertext * factor % n_squared
-        return ciphertext
+        words = np.frombuffer(secrets.token_bytes(2 * _COLUMNS * len(self._terms)), np.uint16)
+        product, term = mpz(1), mpz(0)
+        for digits in (words >> (16 - self._window)).reshape(_COLUMNS, -1).tolist():
+            term = sum(map(getitem, self._terms, digits), 2 * term)
+            product = product * product % n_squared
+            for factor in map(getitem, self._factors, digits):
+                product = product * factor % n_squared
+        return (product + product % n * (plaintext + term) % n * n) % n_squared
 
 
 _table = lru_cache(maxsize=2)(_Table)
 
 
-def _places(key_bits: int, window: int) -> int:
-    return -(-key_bits // (2 * window))
+def _rows(key_bits: int, window: int) -> int:
+    return -(-key_bits // (2 * window * _COLUMNS))
 
 
 def _window_bits(key_bits: int, ciphertexts: int) -> int:
     """A table that a few such batches repay, within the memory limit."""
-    window = min(16, ciphertexts.bit_length() + 2)
-    while (_places(key_bits, window) << window) * (key_bits // 4 + 160) > _TABLE_BYTES:
+    window = min(16, ciphertexts.bit_length() + 4)
+    while (_rows(key_bits, window) << window) * (key_bits // 4 + 160) > _TABLE_BYTES:
         window -= 1
     return window

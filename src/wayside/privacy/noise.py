@@ -93,5 +93,4 @@ def add_laplace(values: ArrayLike, scale: float, rng: Randomness) -> NDArray[np.
     step = 2.0 ** (math.floor(math.log2(scale)) - 20)
     steps = np.rint(np.asarray(values, np.float64) / step)
     noise = discrete_laplace(scale / step, steps.size, rng).reshape(steps.shape)
-    noised: NDArray[np.float64] = (steps + noise) * step
-    return noised
+    return np.multiply(steps + noise, step, dtype=np.float64)

@@ -1,7 +1,7 @@
 """Discrete Gaussian and Laplace samples, within 2^-280 of the ideal distributions.
 
 The area under the probability curve is covered by 65,536 equal cells. A sample is a uniform point
-of a uniform cell, kept if it lies under the curve. About 96% of the cells lie wholly under it, and
+of a uniform cell, kept if it lies under the curve. About 95% of the cells lie wholly under it, and
 cost one table look-up. In the rest, floating point decides only where its error cannot matter,
 and 120-digit arithmetic decides otherwise. So no rounding leaves a gap or a bump in the output.
 """
@@ -47,7 +47,8 @@ class _Curve:
     peak: float
 
     def height(self, x: NDArray[np.int64]) -> NDArray[np.float64]:
-        return self.peak * np.exp(np.abs(x / self.scale) ** self.power / -self.power)
+        exponent: NDArray[np.float64] = np.abs(x / self.scale) ** self.power / self.power
+        return self.peak * np.exp(-exponent)
 
     def is_above(self, x: int, floor: int, word: int, rng: Randomness) -> bool:
         """Whether the curve passes above a point whose height in its cell starts with `word`."""
