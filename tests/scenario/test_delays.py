@@ -15,6 +15,7 @@ def test_measured_delays_are_the_differences_of_their_timestamps(shared):
     "text",
     [
         "delay_ms\n12.5\n30\n",
+        "delay_ms,\n12.5,\n30,\n",
         "RTT (ms)\n12,5\n30\n",
         "Drive to work\n\nlatency [s]\n0.0125\n0.03\n",
         "n roundTripUs\n1 12500\n2 30000\n",

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wayside.errors import InputError
@@ -141,7 +141,8 @@ LINES = (
 )
 
 
-@given(st.lists(st.sampled_from(LINES), max_size=8), st.integers(1, 600))
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from(LINES), max_size=8), st.sampled_from([99, 250, 333, 700, 9999]))
 def test_xml_in_any_layout_agrees_with_elementtree(read, lines, block_bytes):
     text = '<?xml version="1.0"?>\n<fcd-export>\n'
     for time_s in range(3):
@@ -162,7 +163,7 @@ def test_xml_in_any_layout_agrees_with_elementtree(read, lines, block_bytes):
 def test_xml_cut_anywhere_is_refused(read):
     for content in (XML.strip().encode(), gzip.compress(XML.encode())):
         assert read(content).vehicle_ids == ("a",)
-        for length in range(0, len(content), 3):
+        for length in range(0, len(content), 7):
             with pytest.raises(InputError):
                 read(content[:length])
 

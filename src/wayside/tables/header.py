@@ -44,7 +44,8 @@ class _Row:
         return len(self.cells) > 1 and self.filled + (not self.cells[0]) >= columns
 
     def is_only_one_of(self, names: set[str]) -> bool:
-        return self.filled == 1 and plain_name("".join(self.cells)) in names
+        text = "".join(self.cells)
+        return self.filled == 1 and not set(text) & set(",|") and plain_name(text) in names
 
 
 def plain_name(name: str) -> str:

@@ -16,6 +16,7 @@ from wayside.tables.header import Aliases, plain_name
 from wayside.tables.numbers import CellError, Marks, refuse_first
 
 _LARGEST_INTEGER = 2.0**53
+_LARGEST_TIME = 1e20
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,7 @@ class Table:
         first = cells.head(1).cast(pl.String)
         with self._placing(name):
             if not times.is_compact(first) and self._floats(cells.head(20)).count():
-                values = self.numbers(name)
+                values = self.numbers(name, at_least=-_LARGEST_TIME, at_most=_LARGEST_TIME)
                 unit_s = times.unit_s(self.heading(name)) or times.unix_unit_s(pl.Series(values))
                 return values / round(1 / unit_s)
             cells = cells.cast(pl.String)

@@ -18,10 +18,11 @@ _BLOCK_SAMPLES = 500_000
 
 
 def sort_samples(samples: Samples) -> None:
-    """Order by vehicle and time, with one sample for each."""
+    """Order by vehicle, and then by time to the microsecond."""
     far = np.abs(samples.time_s) > MAX_TIME_S
     if far.any():
         raise samples.error(int(far.argmax()), "is too late or early to be a time in seconds")
+    samples.time_s.round(6, out=samples.time_s)
     if (samples.time_s[1:] >= samples.time_s[:-1]).all():
         samples.keep(np.argsort(samples.vehicle, kind="stable"))
     else:
