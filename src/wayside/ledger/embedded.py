@@ -57,8 +57,9 @@ class EmbeddedChain:
         if fund is None and not file.is_file():
             raise DamagedBlockError(file, 0, [])
         file.parent.mkdir(parents=True, exist_ok=True)
+        file.open("rb" if fund is None else "ab").close()  # no access is not damage
         self._file = file
-        self._sql = sqlite3.connect(file, isolation_level=None)
+        self._sql = sqlite3.connect(file, isolation_level=None, timeout=60)
         self._receipts: dict[bytes, Receipt] = {}
         self._sent: dict[bytes, tuple[Address, Message]] = {}
         self._logs: defaultdict[Address, list[Log]] = defaultdict(list)
@@ -115,6 +116,7 @@ class EmbeddedChain:
         self._sql.close()
 
     def _create(self, fund: Address) -> None:
+        self._sql.execute("PRAGMA page_size = 512")  # blocks are small, and would half fill 4,096
         with self._sql:
             self._sql.execute("BEGIN IMMEDIATE")
             if self._sql.execute("PRAGMA user_version").fetchone() == (0,):
@@ -126,13 +128,15 @@ class EmbeddedChain:
                 self._sql.execute("INSERT INTO blocks VALUES (?, ?, ?)", _row(genesis))
 
     def _replay(self) -> None:
+        if self._sql.execute("PRAGMA user_version").fetchone() != (FORMAT,):
+            raise ValueError("not a chain of this format")
         rows = self._sql.execute("SELECT number, hash, block FROM blocks ORDER BY number")
-        row = next(rows)
+        row, *later = rows  # read at once, so that a writer does not wait for the replay
         self._evm = _genesis(_decode(row).header.extra_data)
         genesis = self._evm.get_canonical_block_by_number(0)
         _check_same(genesis, row)
         self._head, self._height = genesis.header, 1
-        for row in rows:
+        for row in later:
             stored = _decode(row)
             (transaction,) = stored.transactions
             block, computation = _mine(self._next_vm(stored.header.timestamp), transaction)
