@@ -8,7 +8,8 @@ counting, which would otherwise cost more than the work of a small function. Wit
 import hashlib
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, TypeVar, cast, get_args, get_origin, overload
@@ -17,6 +18,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending
+from numba.core import event
 from numba.core.typing.templates import AttributeTemplate
 from numpy.typing import NDArray
 
@@ -54,6 +56,14 @@ def inline(function: F) -> F:
     return cast(F, extending.register_jitable(**options)(function))
 
 
+@contextmanager
+def compile_timer() -> Iterator[Callable[[], float]]:
+    """Yield a function that says how long the block spent compiling or loading kernels."""
+    timer = event.TimingListener()
+    with event.install_listener("numba:compiler_lock", timer):
+        yield lambda: timer.duration if timer.done else 0.0
+
+
 @cache
 def _fingerprint(file: Path) -> str:
     """A digest of `file` and of the modules of this package that it imports, however deep."""
@@ -89,11 +99,13 @@ class Record:
     dtype: ClassVar[np.dtype[Any]]
 
     def __init_subclass__(cls) -> None:
-        fields = np.dtype(list(inspect.get_annotations(cls).items()), align=True)
-        cls.dtype = np.dtype((np.record, fields))
+        fields = inspect.get_annotations(cls)
+        if hidden := [name for name in fields if hasattr(np.record, name)]:
+            raise TypeError(f"NumPy's own attributes would hide the fields {hidden}")
+        cls.dtype = np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
     @classmethod
-    def table(cls, rows: int, **columns: Any) -> Table[Self]:
+    def table(cls, rows: int, /, **columns: Any) -> Table[Self]:
         """A table whose columns are zero unless given."""
         table = np.zeros(rows, cls.dtype)
         for name, values in columns.items():

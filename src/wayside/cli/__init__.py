@@ -8,8 +8,10 @@ import sys
 import typer
 
 from wayside.cli.classify import classify
-from wayside.cli.ledger import app as ledger_app
+from wayside.cli.compare import compare
 from wayside.cli.federate import federate
+from wayside.cli.init import init
+from wayside.cli.ledger import app as ledger_app
 from wayside.cli.trace import trace
 from wayside.errors import CheckError, InputError
 
@@ -21,6 +23,8 @@ def wayside() -> None:
     """Private vehicular edge computing, in simulation on real traffic."""
 
 
+app.command()(compare)
+app.command()(init)
 app.command()(trace)
 app.command()(federate)
 app.add_typer(ledger_app, name="ledger")

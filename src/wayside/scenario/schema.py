@@ -22,7 +22,7 @@ Cores = Annotated[int, Field(ge=1, le=4096, strict=True)]
 
 
 class Vehicles(Section):
-    """The computer and radio on board. A pair of numbers is a range that each vehicle draws from."""
+    """The computer and radio on board. Given a range [low, high], each vehicle draws from it."""
 
     cpu_ghz: Span = (1.5, 2.5)
     """The one core that a vehicle has for these tasks, at full speed."""
@@ -124,8 +124,7 @@ class Cloud(Section):
     def _measured_delays_are_cellular(self) -> Self:
         if self.delays and self.access != "cellular":
             raise ValueError(
-                "measured delays include a cellular radio, so they need "
-                'cloud.access = "cellular"'
+                'measured delays include a cellular radio, so they need cloud.access = "cellular"'
             )
         return self
 

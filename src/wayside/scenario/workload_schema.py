@@ -30,7 +30,7 @@ class TaskType(Section):
     levels: tuple[NonNegative, ...] = (1.0,)
     """Weights of the true privacy levels of its fragments, from level 0."""
     contents: Annotated[int, Field(ge=0, le=1_000_000, strict=True)] = 0
-    """Its public fragments come from a catalogue of this many items; with 0, none repeats."""
+    """Its fragments come from a catalogue of this many items; with 0, none repeats."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

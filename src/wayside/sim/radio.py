@@ -143,3 +143,11 @@ def mean_rate_bps(band_hz: float, signal_hz: float, fading: bool) -> float:
     if fading:
         signal_hz *= 0.5615 + 0.4385 / (1 + 0.55 * signal_hz / band_hz)
     return rate_bps(band_hz, signal_hz)
+
+
+@helper
+def shared_rate_bps(
+    width: float, fixed: bool, sharers: float, signal_hz: float, fading: bool
+) -> float:
+    """The mean rate in an equal share of a band. Its `width` is in Hz, or in bit/s if `fixed`."""
+    return width / sharers if fixed else mean_rate_bps(width / sharers, signal_hz, fading)
