@@ -19,6 +19,8 @@ import numpy as np
 from llvmlite import ir
 from numba import extending
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.typing.templates import AttributeTemplate
 from numpy.typing import NDArray
 
@@ -45,15 +47,35 @@ def kernel(function: F) -> F:
         numba.config.CACHE_DIR = usual
 
 
-def helper(function: F) -> F:
+class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Leaves optimising and machine code to the kernels that link it.
+
+    Numba would do both for each helper, with all that it calls, which doubles the compile time.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # keeps a copy
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+
+
+class _HelperCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), "helper")
+        return super().define_pipelines()
+
+
+def helper(function: F, merged: bool = False) -> F:
     """Let kernels call a function. Called from Python, it stays plain Python."""
-    return cast(F, extending.register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function))
+    options = {"no_cpython_wrapper": True, "pipeline_class": _HelperCompiler, **_OPTIONS}
+    return cast(F, extending.register_jitable(forceinline=merged, **options)(function))
 
 
 def inline(function: F) -> F:
     """A `helper` that is always merged into its callers."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-    return cast(F, extending.register_jitable(**options)(function))
+    return helper(function, merged=True)
 
 
 @contextmanager
