@@ -1,4 +1,4 @@
-"""Who takes part in a round, at which RSU, and whose upload is lost. No record decides any of it."""
+"""Who takes part in a round, at which RSU, and whose upload is lost. No record decides it."""
 
 import itertools
 import math

@@ -46,12 +46,15 @@ class _Defaults:
 
 
 _BY_RECORD = _Defaults(rounds=200, local_steps=1, momentum=0.9, average_last=0.3, clip=0.1)
-_BY_VEHICLE = _Defaults(rounds=15, local_steps=10, momentum=0.0, average_last=0.3, clip=0.1)
+_BY_VEHICLE = _Defaults(rounds=12, local_steps=10, momentum=0.0, average_last=0.3, clip=0.05)
 _PLAIN = _Defaults(rounds=60, local_steps=5, momentum=0.5, average_last=0.1, clip=1.0)
-_LOCAL_RATES = {"scatter": 0.01}
-_LOCAL_RATE = 0.05
-_DRIFT = 0.004
-_LONGEST_STEP = 0.6
+_LOCAL_RATE = 0.03
+# By default, steps are as long as lets the noise of the whole run move each weight by this much.
+_DRIFT_BY_RECORD, _DRIFT_BY_VEHICLE = 0.08, 0.025
+_MOST_CLOUD_RATE = 4.0
+_LONGEST_STEP = 2.0
+"""A limit on learning rate × clip / (1 − momentum), for when there is little noise."""
+_LONGEST_SCATTER_STEP = 16.0
 
 
 def choose_recipe(job: Job, data: FleetData) -> Recipe:
@@ -74,11 +77,15 @@ def choose_recipe(job: Job, data: FleetData) -> Recipe:
             sampling_rate=sampling_rate,
             steps=turns * steps_per_turn,
         )
-    rate = _LOCAL_RATES.get(str(job.model.name), _LOCAL_RATE)
+    rate, cloud_rate = _LOCAL_RATE, 1.0
+    run_noise = multiplier * math.sqrt(_full_noises(job, cohort) * rounds * steps_per_turn)
     if privacy.by_record:
         batch = sampling_rate * sum(map(len, data.vehicles)) * cohort / vehicles
-        noise = multiplier * math.sqrt(_full_noises(job, cohort)) / batch
-        rate = _step_length(job, noise, rounds * steps_per_turn, momentum) / clip
+        longest = _LONGEST_SCATTER_STEP if job.model.name == "scatter" else _LONGEST_STEP
+        rate = min(longest, _DRIFT_BY_RECORD * batch / run_noise) * (1 - momentum) / clip
+    elif privacy.enabled:
+        cloud_rate = min(_MOST_CLOUD_RATE, _DRIFT_BY_VEHICLE * cohort / (run_noise * clip))
+        cloud_rate *= 1 - momentum
     return Recipe(
         rounds=rounds,
         edge_rounds=training.edge_rounds,
@@ -86,7 +93,7 @@ def choose_recipe(job: Job, data: FleetData) -> Recipe:
         batch_size=training.batch_size,
         sampling_rate=sampling_rate,
         learning_rate=training.learning_rate or rate,
-        cloud_learning_rate=training.cloud_learning_rate or 1.0,
+        cloud_learning_rate=training.cloud_learning_rate or cloud_rate,
         momentum=momentum,
         average_last=(
             defaults.average_last if training.average_last is None else training.average_last
@@ -98,14 +105,6 @@ def choose_recipe(job: Job, data: FleetData) -> Recipe:
         noise_multiplier=multiplier,
         most_records=max(map(len, data.vehicles)),
     )
-
-
-def _step_length(job: Job, noise: float, steps: int, momentum: float) -> float:
-    """Learning rate × clip, such that the noise of the whole run moves each weight a set way.
-
-    `noise` is that of one step's mean gradient, in clips.
-    """
-    return min(_LONGEST_STEP, _DRIFT / (noise * math.sqrt(steps))) * (1 - momentum) * 10
 
 
 def _full_noises(job: Job, cohort: int) -> float:

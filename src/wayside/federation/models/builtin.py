@@ -1,10 +1,11 @@
 """The built-in models. Every statistic that they hold comes from public records."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from wayside.errors import InputError
-from wayside.federation.models.scattering import MAPS, Scattering
+from wayside.federation.models.scattering import MAPS, Contrast, Scattering
 from wayside.federation.samples import FleetData
 
 
@@ -34,31 +35,44 @@ def _standardizer(values: Tensor) -> Affine:
 
 
 class Forecaster(nn.Module):
-    """Predicts the change from the latest value. Untrained, it says "same as now".
+    """Adds to the latest value a mix of recent trends, with weights that depend on its level.
 
-    It is small on purpose: the noise on a private update grows with the number of parameters.
+    Untrained, or on a flat history, it says "same as now". It has only 40 parameters, because the
+    noise on a private update grows with their number.
     """
 
-    def __init__(self, data: FleetData, hidden: int = 16) -> None:
-        super().__init__()
-        x, y = data.public.x, data.public.y
-        self.standardize = _standardizer(self._features(x))
-        self.hidden = nn.Linear(x.shape[1], hidden)
-        self.output = _zeroed(nn.Linear(hidden, 1))
-        self.rescale = Affine(spread(y - x[:, -1:]), torch.zeros(1))
+    levels: Tensor
+    unit: Tensor
+    gain: Tensor
 
-    @staticmethod
-    def _features(history: Tensor) -> Tensor:
-        return torch.cat([history.diff(dim=1), history[:, -1:]], dim=1)
+    def __init__(self, data: FleetData, levels: int = 8) -> None:
+        super().__init__()
+        history = data.public.x.float()
+        now = history[:, -1:]
+        low, high = np.quantile(now.numpy(), [0.01, 0.99]).tolist()
+        self.register_buffer("levels", torch.linspace(low, max(high, low + 1e-3), levels))
+        self.register_buffer("unit", spread(data.public.y - now))
+        self.register_buffer("gain", torch.ones(1))
+        self.gain = 1 / spread(self._features(history)).clamp(min=0.05)
+        self.mix = _zeroed(nn.Linear(len(self.gain), 1, bias=False))
+
+    def _features(self, history: Tensor) -> Tensor:
+        now = history[:, -1:]
+        trends = [now - history[:, -span:].mean(1, keepdim=True) for span in (2, 3, 6, 24)]
+        unrest = history[:, -4:].diff(dim=1).abs().mean(1, keepdim=True)
+        signals = (torch.cat([*trends, 4 * unrest], dim=1) / self.unit).tanh()
+        distance = (now - self.levels) / (self.levels[1] - self.levels[0])
+        nearness = torch.softmax(-2 * distance**2, dim=1)
+        return (signals[:, :, None] * nearness[:, None]).flatten(1) * self.gain
 
     def forward(self, history: Tensor) -> Tensor:
-        hidden = self.hidden(self.standardize(self._features(history))).tanh()
-        forecast: Tensor = history[:, -1:] + self.rescale(self.output(hidden))
+        forecast: Tensor = history[:, -1:] + self.unit * self.mix(self._features(history))
         return forecast
 
 
 def forecaster(data: FleetData) -> nn.Module:
-    if data.classes or data.test.x.ndim != 2 or data.outputs != 1:
+    x = data.test.x
+    if data.classes or data.outputs != 1 or x.ndim != 2 or x.shape[1] < 2:
         raise InputError('model.name = "forecaster" needs a series, or rows of past values')
     return Forecaster(data)
 
@@ -85,9 +99,8 @@ def cnn(data: FleetData) -> nn.Module:
 def scatter(data: FleetData) -> nn.Module:
     """A linear layer on fixed scattering features (Tramèr and Boneh 2021)."""
     colours, _, _ = _image_shape(data, "scatter", least_px=8)
-    front = nn.Sequential(
-        Scattering(), nn.GroupNorm(27, colours * MAPS, affine=False), nn.Flatten()
-    )
+    groups = nn.GroupNorm(27, colours * MAPS, affine=False)
+    front = nn.Sequential(Scattering(), groups, Contrast(), nn.Flatten())
     features = front(data.test.x[:1]).shape[1]
     return nn.Sequential(*front, _zeroed(nn.Linear(features, data.outputs)), *_to_targets(data))
 
@@ -116,8 +129,8 @@ def _to_targets(data: FleetData) -> list[nn.Module]:
 
 
 def _zeroed(layer: nn.Linear) -> nn.Linear:
-    nn.init.zeros_(layer.weight)
-    nn.init.zeros_(layer.bias)
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
     return layer
 
 

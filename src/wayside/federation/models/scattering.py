@@ -36,6 +36,17 @@ class Scattering(nn.Module):
         return torch.cat(blurred, dim=1).view(count, -1, _cells(height), _cells(width))
 
 
+class Contrast(nn.Module):
+    """At each place, takes away most of what all maps share, and evens out what is left.
+
+    What they share says little of the class, yet would use up most of a record's clipped gradient.
+    """
+
+    def forward(self, maps: Tensor) -> Tensor:
+        maps = maps - 0.8 * maps.mean(1, keepdim=True)
+        return maps * (maps.square().mean(1, keepdim=True) + 0.1).rsqrt()
+
+
 def _morlets(scale: int, radius: int) -> Tensor:
     """Convolution weights: the real part at each angle, then the imaginary part at each."""
     span = torch.arange(-radius, radius + 1.0)
@@ -62,10 +73,12 @@ def _cells(pixels: int) -> int:
 
 def _blur(maps: Tensor, stride: int, height: int, width: int) -> Tensor:
     """Gaussian averages at the centre of each cell, of maps sampled every `stride` pixels."""
+    down, across = (_blur_weights(pixels, stride, maps.device) for pixels in (height, width))
+    return ((maps @ across).mT.contiguous() @ down).mT
 
-    def weights(pixels: int) -> Tensor:
-        centres = (torch.arange(_cells(pixels)) + 0.5) * pixels / _cells(pixels) - 0.5
-        offsets = torch.arange(0, pixels, stride)[:, None] - centres
-        return torch.softmax(-(offsets**2) / (2 * _BLUR_PX**2), dim=0).to(maps.device)
 
-    return maps.flatten(2) @ torch.kron(weights(height), weights(width))
+def _blur_weights(pixels: int, stride: int, device: torch.device) -> Tensor:
+    centres = (torch.arange(_cells(pixels)) + 0.5) * pixels / _cells(pixels) - 0.5
+    offsets = torch.arange(0, pixels, stride)[:, None] - centres
+    weights = torch.softmax(-(offsets**2) / (2 * _BLUR_PX**2), dim=0)
+    return functional.hardshrink(weights, 1e-6).to(device)  # denormal numbers are slow

@@ -19,6 +19,7 @@ from wayside.federation.training import layers
 from wayside.federation.training.descent import MODEL_ERRORS
 from wayside.federation.training.network import Network
 
+_FEW_CHANNELS = 3
 _CHUNK_VALUES = 2**20
 """The gradient values handled at a time, so that they stay in the cache."""
 
@@ -151,10 +152,12 @@ def _layer_rows(layer: nn.Linear | nn.Conv2d, x: Tensor, slope: Tensor) -> Itera
 def _convolution_rows(conv: nn.Conv2d, x: Tensor, slope: Tensor) -> _Rows:
     """Patches are copied in the order that is fastest, and only the sum is put in order."""
     outputs, channels = conv.weight.shape[:2]
-    if layers.is_thin(conv):
-        rows = layers.thin_patches(x, conv) @ slope
+    (height, width), (down, across) = conv.kernel_size, conv.stride
+    windows = layers.padded(x, conv).unfold(2, height, down).unfold(3, width, across)
+    if channels <= _FEW_CHANNELS:
+        rows = windows.permute(0, 1, 4, 5, 2, 3).flatten(4).flatten(1, 3) @ slope
         return _Rows(rows.flatten(1), arrange=lambda row: row.view(-1, outputs).T.flatten())
-    patches = layers.windows(x, conv).permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2)
+    patches = windows.permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2)
     rows = slope.mT @ patches
     return _Rows(rows.flatten(1), arrange=lambda row: row.view(outputs, -1, channels).mT.flatten())
 

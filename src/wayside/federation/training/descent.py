@@ -1,7 +1,8 @@
 """Plain gradient descent on each of several vehicles, from the same weights."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import torch
@@ -9,27 +10,55 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
 from wayside.federation.samples import Samples
-from wayside.federation.training import layers
+from wayside.federation.training import layers, pooling
 from wayside.federation.training.network import Network
 
 MODEL_ERRORS = (RuntimeError, ValueError, IndexError)
 """What a model raises on a record that it cannot take."""
 _SMALL_MODEL = 20_000
+_MOST_THREADS = 4
+"""More would only wait for the interpreter's lock."""
 
 
-class Descent:
-    """Trains small models for all vehicles at once, and large ones a vehicle at a time."""
+class _Worker:
+    """A copy of the body, which trains one vehicle at a time."""
 
     def __init__(self, network: Network, trial: Samples) -> None:
         self._network = network
-        self._body = layers.working_copy(network.body, trial.x)
-        self._tensors = network.tensors(self._body)
-        self._first_buffers = [buffer.clone() for buffer in network.body.buffers()]
+        self.body = layers.working_copy(network.body, trial.x)
+        self._tensors = network.tensors(self.body)
+        self._first_buffers = list(network.body.buffers())
+
+    def update(self, weights: Tensor, batches: Sequence[Samples], rate: float) -> Tensor:
+        network = self._network
+        for buffer, first in zip(self.body.buffers(), self._first_buffers, strict=True):
+            buffer.copy_(first)
+        network.load(self._tensors, weights)
+        trained = self._tensors[: len(network.trained)]
+        for batch in batches:
+            loss = network.losses(pooling.forward(self.body, batch.x), batch.y).mean()
+            slopes = torch.autograd.grad(loss, trained, materialize_grads=True)
+            with torch.no_grad():
+                for tensor, slope in zip(trained, slopes, strict=True):
+                    tensor.add_(slope, alpha=-rate)
+        return weights.to(network.device) - network.join(self._tensors)
+
+
+class Descent:
+    """Trains small models for all vehicles at once, and large ones a vehicle to a thread."""
+
+    def __init__(self, network: Network, trial: Samples) -> None:
+        self._network = network
+        kinds = {type(layer) for layer in network.body.modules()}
+        # A user's own code may not be safe in threads, and dropout would draw in any order.
+        threaded = layers.is_transparent(network.body) and nn.Dropout not in kinds
+        threads = min(torch.get_num_threads(), _MOST_THREADS) if threaded and trial.x.is_cpu else 1
+        self._workers = [_Worker(network, trial) for _ in range(threads)]
+        self._body = self._workers[0].body
         weights = network.first_weights()
-        self._alone(weights, [trial], 0.0)
+        self._workers[0].update(weights, [trial], 0.0)
         self._stacks = False
-        convolves = any(isinstance(layer, nn.Conv2d) for layer in self._body.modules())
-        if network.size == network.parameters <= _SMALL_MODEL and not convolves:
+        if network.size == network.parameters <= _SMALL_MODEL and nn.Conv2d not in kinds:
             with suppress(*MODEL_ERRORS):
                 self._together(weights, [[trial]], 0.0)
                 self._stacks = True
@@ -43,24 +72,15 @@ class Descent:
             with suppress(*MODEL_ERRORS):
                 return self._together(weights, batches, rate).cpu()
         rows = torch.full((len(batches), len(weights)), math.nan)
-        for row, own in zip(rows, batches, strict=True):
-            with suppress(*MODEL_ERRORS):
-                row.copy_(self._alone(weights, own, rate))
-        return rows
+        workers = self._workers[: len(batches)]
 
-    def _alone(self, weights: Tensor, batches: Sequence[Samples], rate: float) -> Tensor:
-        network = self._network
-        for buffer, first in zip(self._body.buffers(), self._first_buffers, strict=True):
-            buffer.copy_(first)
-        network.load(self._tensors, weights)
-        trained = self._tensors[: len(network.trained)]
-        for batch in batches:
-            loss = network.losses(layers.forward(self._body, batch.x), batch.y).mean()
-            slopes = torch.autograd.grad(loss, trained, materialize_grads=True)
-            with torch.no_grad():
-                for tensor, slope in zip(trained, slopes, strict=True):
-                    tensor.add_(slope, alpha=-rate)
-        return weights.to(network.device) - network.join(self._tensors)
+        def work(index: int) -> None:
+            for row in range(index, len(batches), len(workers)):
+                with suppress(*MODEL_ERRORS):
+                    rows[row] = workers[index].update(weights, batches[row], rate)
+
+        _in_threads(work, len(workers))
+        return rows
 
     def _together(
         self, weights: Tensor, batches: Sequence[Sequence[Samples]], rate: float
@@ -78,3 +98,21 @@ class Descent:
             (slopes,) = torch.autograd.grad(losses.sum(), rows)
             rows.detach().add_(slopes, alpha=-rate)
         return first - rows.detach()
+
+
+def _in_threads(work: Callable[[int], None], count: int) -> None:
+    """Small batches keep cores busier side by side than split across them."""
+    if count == 1:
+        work(0)
+        return
+    usual = torch.get_num_threads()
+
+    def start() -> None:
+        torch.get_num_threads()  # a new thread takes the process's setting on its first call
+        torch.set_num_threads(max(1, usual // count))
+
+    try:
+        with ThreadPoolExecutor(count, initializer=start) as pool:
+            list(pool.map(work, range(count)))
+    finally:
+        torch.set_num_threads(usual)
