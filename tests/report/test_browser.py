@@ -138,3 +138,16 @@ def test_hostile_names_stay_text(report, visit):
             "(plot, curveNumber) => Plotly.Fx.hover(plot, [{curveNumber, pointNumber: 0}])", index
         )
         plot.locator(".hovertext").filter(has_text=name).wait_for()
+
+
+def test_the_report_of_a_real_comparison(wayside, visit, tmp_path):
+    policies = ("--policy", "local", "--policy", "rsu")
+    outcome = wayside("compare", "city", *policies, "--set", "duration_s=2", "--out", "run")
+    assert outcome.status == 0
+    page = visit(tmp_path / "run")
+    summary = json.loads((tmp_path / "run/summary.json").read_text())
+    best = summary["paired"]["reference"]
+    name, cost = page.locator("tbody tr").first.inner_text().split()[:2]
+    assert name == best
+    assert float(cost) == pytest.approx(summary["policies"][best]["cost"]["mean"], rel=0.005)
+    assert page.locator(".lead").inner_text() in " ".join(outcome.out.split())

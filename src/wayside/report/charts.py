@@ -33,7 +33,7 @@ def axis(title: str, **settings: object) -> Spec:
 def colour_bar(**settings: object) -> Spec:
     """A slim colour bar above the plot, where it takes no width from a phone's screen."""
     place = {"orientation": "h", "y": 1, "yanchor": "bottom", "ypad": 6}
-    size = {"lenmode": "pixels", "len": 270, "thickness": 9, "outlinewidth": 0}
+    size = {"len": 0.95, "thickness": 9, "outlinewidth": 0}
     return {**place, **size, "tickangle": 0, "tickfont": {"size": 11}, **settings}
 
 

@@ -1,5 +1,6 @@
 """The charts of the comparison report. Policies stand in the same order in all of them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 
@@ -37,7 +38,7 @@ def costs(results: Results) -> Figure:
 def cost_differences(results: Results) -> Figure:
     """How much more each policy costs than the best, seed by seed."""
     title = f"Cost above that of “{next(iter(results.summary.ranked))}”"
-    caption = "Pairing by seed removes the noise that all policies share."
+    caption = "Pairing by seed cancels the noise that two policies share."
     if len(results.summary.seeds) > 1:
         caption += " A whisker that crosses the dashed line is within the noise."
     return _intervals(results, title, results.summary.differences, 0, caption)
@@ -53,8 +54,11 @@ def latencies(results: Results) -> Figure:
         trace["line"]["dash"] = "solid" if rank < 6 else "dot"
         trace["hovertemplate"] = label(name) + ": %{y:.1%} within %{x:,.4~r} ms<extra></extra>"
         traces.append(trace)
+    # The quickest 1% would stretch the axis over decades where nothing happens.
+    shown = [x for t in traces for x, y in zip(t["x"], t["y"], strict=True) if x > 0 and y >= 0.01]
+    span = [math.log10(min(shown, default=1) / 1.3), math.log10(max(shown, default=1) * 1.3)]
     layout = {
-        "xaxis": axis("Latency (ms, log scale)", type="log", minorloglabels="complete"),
+        "xaxis": axis("Latency (ms, log scale)", type="log", range=span, minorloglabels="complete"),
         "yaxis": axis("Share of tasks", tickformat=".0%", range=[0, 1.02]),
     }
     caption = "Further left is faster. A task that is dropped counts at its deadline."
@@ -79,7 +83,7 @@ def rsu_loads(results: Results) -> list[Figure]:
         return []
     cpu, band = [p.rsu_cpu_load for p in policies], [p.rsu_band_load for p in policies]
     order = sorted(range(len(ids)), key=lambda rsu: -sum(row[rsu] for row in (*cpu, *band)))
-    names = [str(ids[rsu]) for rsu in order]
+    names = [ids[rsu] for rsu in order]
 
     def figure(part: str, loads: list[list[float]]) -> Figure:
         rows = [[round(row[rsu], 4) for rsu in order] for row in loads]
@@ -121,7 +125,7 @@ def trade_off(results: Results, title: str, against: Metric, caption: str) -> Fi
                 "y": [y.mean * against.scale],
                 "error_x": _whisker(x, m.LATENCY.scale, colour),
                 "error_y": _whisker(y, against.scale, colour),
-                "marker": {"color": colour, "size": 12, "symbol": symbol},
+                "marker": {"color": colour, "size": 12, "symbol": symbol, "opacity": 0.85},
                 "cliponaxis": False,
                 "hovertemplate": label(name) + "<br>%{x:,.4~r} ms<br>%{y:.3~r} "
                 f"{label(against.unit)}<extra></extra>",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from wayside.report.charts import INK, colour_bar, label
+from wayside.report.metrics import number
 from wayside.report.page import Figure, Spec
 from wayside.report.results import Details, Grid, PolicyDetails, Results
 
@@ -26,7 +27,7 @@ def maps(results: Results) -> list[Figure]:
         ground,
         title="Traffic and coverage",
         traces=[*ground.traces, _traffic(details)],
-        caption=f"Mean vehicles at once in each {grid.cell_m:.4g} m cell."
+        caption=f"Mean vehicles in each {number(grid.cell_m, 0)} m cell."
         + (reach if details.sites.ids else ""),
     )
     misses = replace(
@@ -89,7 +90,7 @@ def _sites(details: Details) -> Spec:
         "mode": "markers",
         "x": sites.x_m,
         "y": sites.y_m,
-        "text": [label(f"RSU {site}") for site in sites.ids],
+        "text": [label(site) for site in sites.ids],
         "hoverinfo": "text",
         "marker": {"symbol": "triangle-up", "size": size, "color": "white", "line": edge},
         "zorder": 1,

@@ -61,7 +61,7 @@ class Summary(BaseModel):
 
 
 class Sites(BaseModel):
-    ids: list[str | int]
+    ids: list[str]
     x_m: list[float]
     y_m: list[float]
 

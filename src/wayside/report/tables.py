@@ -28,13 +28,19 @@ _RUNNING = (
 def headline(results: Results) -> Table:
     """The main metrics, with the best of each in bold."""
     summary, details = results.summary, results.details
-    terms = {"privacy": details.privacy_measure, "accuracy": "accuracy lost", "miss": "missed"}
+    measure = {"exposure": "exposure", "entropy": "shortfall of entropy"}[details.privacy_measure]
+    terms = {"privacy": measure, "accuracy": "accuracy lost", "miss": "missed"}
     cost = " + ".join(
         f"{w:g} × {terms.get(term, term)}" for term, w in details.weights.items() if w
     )
-    caption = f"Cost per task is {cost or 0}, each term on a scale of its own; lower is better."
+    caption = (
+        f"A task's cost is {cost or 0}, where latency is relative to its deadline, and energy is "
+        "the vehicle's, relative to running all of the task on board. Lower is better."
+    )
+    if len(summary.policies) > 1:
+        caption += " Bold marks the lowest mean."
     if summary.bound:
-        caption += " No policy can cost less than the lower bound; the gap is the cost above it."
+        caption += " No policy can beat the lower bound; the gap is a cost's excess over it."
     if len(summary.seeds) > 1:
         caption += f" ± gives the 95% interval over {len(summary.seeds)} seeds."
 
