@@ -22,7 +22,7 @@ _MISS_COLOUR, _LOAD_COLOUR = "#f57c4a", "#569fd0"
 _LEAST_FULL_COLOUR = 0.25  # or the greatest of a few tiny shares would look alarming
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x")
 _LONGEST_NAME = 20
-_MOST_NAMED_COLUMNS = 16
+_MOST_NAMED_COLUMNS = 20
 
 
 def costs(results: Results) -> Figure:
@@ -217,7 +217,8 @@ def _matrix(
         "xaxis": _names(columns) if fits else {"visible": False},
         "yaxis": _rows(list(results.summary.ranked)),
     }
-    return Figure(title, [trace], layout, caption, _height_px(results, 60))
+    wide = len(columns) > _MOST_NAMED_COLUMNS / 2
+    return Figure(title, [trace], layout, caption, _height_px(results, 60), wide)
 
 
 def _percent(share: float) -> str:
