@@ -14,7 +14,7 @@ VEHICLES = st.integers(0, 2)
 
 
 def test_payouts_never_exceed_the_pool(chain, authority):
-    paid_claims = []
+    paid_claims, excessive_claims = [], []
 
     class Payouts(RuleBasedStateMachine):
         def __init__(self):
@@ -29,14 +29,16 @@ def test_payouts_never_exceed_the_pool(chain, authority):
         def honest_round(self, vehicles):
             self.deployed.play([self.deployed.vehicles[index] for index in sorted(vehicles)])
 
-        @rule(vehicle=VEHICLES, earned_wei=st.integers(0, 2 * POOL_WEI))
-        def round_with_invented_earnings(self, vehicle, earned_wei):
+        @rule(vehicle=VEHICLES, tenths_of_the_pool=st.integers(0, 12))
+        def invent_earnings_and_claim(self, vehicle, tenths_of_the_pool):
             deployed, address = self.deployed, self.addresses[vehicle]
             books, entry = deployed.draft([])
+            earned_wei = POOL_WEI * tenths_of_the_pool // 10
             account = books.accounts[address]._replace(earned_wei=earned_wei)
             accounts = {**books.accounts, address: account}
             deployed.books = Books(books.terms, books.round, books.allotted_wei, accounts)
             deployed.commit(entry._replace(root=deployed.books.tree.root))
+            self.claim(vehicle)
 
         @rule(vehicle=VEHICLES)
         def claim(self, vehicle):
@@ -48,6 +50,7 @@ def test_payouts_never_exceed_the_pool(chain, authority):
                 self.paid_wei[vehicle] = earned_wei
                 paid_claims.append(owed_wei)
             else:
+                excessive_claims.append(vehicle not in self.revoked and owed_wei > room_wei)
                 self.claim_too_much(vehicle, 0)
 
         @rule(vehicle=VEHICLES, extra_wei=st.integers(1, POOL_WEI))
@@ -72,3 +75,4 @@ def test_payouts_never_exceed_the_pool(chain, authority):
 
     run_state_machine_as_test(Payouts, settings=settings(max_examples=10, stateful_step_count=20))
     assert len(paid_claims) >= 5
+    assert sum(excessive_claims) >= 3
