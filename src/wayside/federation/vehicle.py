@@ -30,6 +30,7 @@ Upload = NDArray[np.int64]
 _TAIL_SIGMAS = 10
 """Honest batches and noise stay within this many standard deviations, but for odds of 1e-20."""
 _PLAIN_PRECISION = 0.1
+"""With no clip, the grid is made as fine as for a clip of this."""
 _BUFFER_RANGE = 2**12
 """How much further than a parameter a buffer, such as a running variance, may move."""
 
@@ -215,14 +216,16 @@ class Plain(_LocalDescent):
 
     def __init__(self, network: Network, recipe: Recipe, trial: Samples, bound: float) -> None:
         super().__init__(network, recipe, trial)
-        self._bound = bound * (_BUFFER_RANGE if network.size > network.parameters else 1)
+        self._bound, self._precision = bound, _PLAIN_PRECISION
+        if network.size > network.parameters:
+            self._bound, self._precision = bound * _BUFFER_RANGE, _PLAIN_PRECISION / 100
 
     def weight(self, records: int) -> float:
         return records / self.recipe.most_records
 
     def terms(self, cohort: int, shares: int, noise_multiplier: float) -> Terms:
         return Terms(
-            FixedPoint.sized(self.size, clip=_PLAIN_PRECISION, cohort=cohort, bound=self._bound)
+            FixedPoint.sized(self.size, clip=self._precision, cohort=cohort, bound=self._bound)
         )
 
     def uploads(

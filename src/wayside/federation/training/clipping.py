@@ -5,6 +5,7 @@ forward pass, however it is written, can mix records.
 """
 
 import copy
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -65,7 +66,8 @@ class Clipper:
         self._tensors = network.tensors(self._body)
         self._of_one(trial[:1])
         if not layers.is_transparent(network.body):
-            with suppress(*MODEL_ERRORS):
+            # PyTorch warns where it cannot vectorise a layer, and then gains nothing.
+            with suppress(*MODEL_ERRORS, Warning), warnings.catch_warnings(action="error"):
                 self._vectorized(trial)
                 self._gradients = self._vectorized
         values = sum(

@@ -1,6 +1,7 @@
 """Plain gradient descent on each of several vehicles, from the same weights."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -59,7 +60,7 @@ class Descent:
         self._workers[0].update(weights, [trial], 0.0)
         self._stacks = False
         if network.size == network.parameters <= _SMALL_MODEL and nn.Conv2d not in kinds:
-            with suppress(*MODEL_ERRORS):
+            with suppress(*MODEL_ERRORS, Warning), warnings.catch_warnings(action="error"):
                 self._together(weights, [[trial]], 0.0)
                 self._stacks = True
 

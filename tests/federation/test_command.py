@@ -1,0 +1,187 @@
+import json
+import math
+import os
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from torch import nn
+
+from wayside.errors import InputError
+from wayside.federation.rounds import Federation
+from wayside.privacy import noise
+from wayside.privacy.budget import BudgetStore
+from wayside.studies.federate import federate
+
+
+@pytest.fixture
+def job(tmp_path, blobs):
+    (x, y), (x_test, y_test) = (each.tensors for each in blobs())
+    folder = tmp_path / "job"
+    folder.mkdir()
+    np.savez(folder / "blobs.npz", x=x, y=y, x_test=x_test, y_test=y_test)
+    (folder / "net.py").write_text("import torch\ndef net():\n    return torch.nn.Linear(6, 3)\n")
+    (folder / "job.toml").write_text(
+        '[data]\nkind = "npz"\npath = "blobs.npz"\n[model]\nname = "net.py:net"\n'
+        "[fleet]\nvehicles = 4\n[training]\nrounds = 3\nsampling_rate = 0.5\n"
+    )
+    return folder / "job.toml"
+
+
+def test_the_result_folder_is_whole_and_holds_nothing_else(wayside, job, tmp_path, blobs):
+    outcome = wayside("federate", job, "--out", "run")
+    assert (outcome.status, outcome.err) == (0, "")
+    folder = tmp_path / "run"
+    assert {entry.name for entry in folder.iterdir()} - {".lock"} == {
+        *("job.toml", "manifest.json", "model.safetensors"),
+        *("report.html", "rounds.parquet", "summary.json"),
+    }
+    summary = json.loads((folder / "summary.json").read_bytes())
+    assert (summary["format"], summary["rounds"], summary["delta"]) == (1, 3, 1e-5)
+    assert set(summary["mechanism"]) == {"sampling_rate", "noise_multiplier", "steps"}
+    assert summary["guarantee"] in outcome.out
+    assert "Epsilon spent" in (folder / "report.html").read_text()
+    model, (x, y) = nn.Linear(6, 3), blobs()[1].tensors
+    model.load_state_dict(safetensors.torch.load_file(folder / "model.safetensors"))
+    assert (model(x).argmax(1) == y).float().mean() == pytest.approx(summary["accuracy"])
+    assert wayside("federate", job, "--out", "run").status == 2
+    assert wayside("federate", folder / "job.toml", "--out", "again").status == 0
+
+
+def test_the_default_job_beats_same_as_now(wayside, tmp_path):
+    quick = "--set", "training.rounds=8", "--set", "fleet.participation=0.12"
+    outcome = wayside("federate", "--out", "run", *quick, "--set", "privacy.epsilon=4")
+    summary = json.loads((tmp_path / "run/summary.json").read_bytes())
+    assert summary["mae"] < summary["same_as_now_mae"]
+    assert "same as now" in outcome.out
+    assert "all of any one vehicle's records" in summary["guarantee"]
+    assert "by simulated time" in (tmp_path / "run/report.html").read_text()
+
+
+def test_the_forecaster_beats_same_as_now_on_los_angeles_speeds(shared, tmp_path):
+    series = {"data.kind": "series", "data.path": str(shared / "data/la-speeds/los_speed.csv")}
+    (tmp_path / "job.toml").write_text('[aggregation]\nprotection = "none"\n')
+    settings = series | {"data.public_test": 0.2, "training.rounds": 20}
+    summary = federate(tmp_path / "job.toml", settings, out=tmp_path / "run").summary
+    assert summary["mae"] < summary["same_as_now_mae"]
+
+
+def test_python_users_bring_a_module_and_datasets(tmp_path, blobs):
+    model = nn.Sequential(nn.Linear(6, 8), nn.GroupNorm(2, 8), nn.Linear(8, 3))
+    before = model[0].weight.clone()
+    settings = {"training.rounds": 4, "privacy.epsilon": math.inf, "training.learning_rate": 0.2}
+    result = federate(overrides=settings, model=model, data=blobs(), out=tmp_path / "run")
+    x, y = blobs()[1].tensors
+    assert (result.model(x).argmax(1) == y).float().mean() > 0.9
+    assert model[0].weight.equal(before)
+    assert result.summary["epsilon"] is None
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("privacy.epsilom=1", "Did you mean epsilon?"),
+        ("privacy.epsilon=nan", "privacy.epsilon"),
+        ("model.name=resnet", "Choose cnn"),
+        ("model.name=cnn", "needs images"),
+        ("model.name=job/net.py:Absent", "no function or class named 'Absent'"),
+        ("model.name=absent.py:Net", "does not exist"),
+        ("scenario=town", "no such preset"),
+    ],
+)
+def test_bad_input_gets_one_message(wayside, job, assignment, message):
+    outcome = wayside("federate", job, "--set", assignment)
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert message in outcome.err
+
+
+def test_the_audit_keeps_to_its_own_folder_and_fails_a_false_claim(
+    wayside, job, tmp_path, monkeypatch
+):
+    assert "Claimed    epsilon at most" in wayside("federate", job, "--audit", "--out", "a").out
+    assert not (tmp_path / "a/model.safetensors").exists()
+    wayside("federate", job, "--out", "run")
+    assert wayside("federate", job, "--audit", "--out", "run", "--overwrite").status == 2
+    monkeypatch.setattr(noise, "discrete_gaussian", lambda _, count, __: np.zeros(count, int))
+    assert wayside("federate", job, "--audit", "--out", "b").status == 1
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture
+def kill(monkeypatch):
+    """Stops a run at the `at`-th point around a charge, a release or a write. Counts releases."""
+    state = {"at": math.inf, "releases": 0}
+
+    def point():
+        state["at"] -= 1
+        if state["at"] == 0:
+            raise Killed
+
+    def guard(owner, name):
+        real = getattr(owner, name)
+
+        def guarded(*arguments):
+            point()
+            result = real(*arguments)
+            state["releases"] += name == "_train"
+            point()
+            return result
+
+        monkeypatch.setattr(owner, name, guarded)
+
+    guard(BudgetStore, "charge")
+    guard(Federation, "_train")
+    guard(os, "fsync")
+    monkeypatch.setattr("wayside.report.federation.write_report", lambda _: point())
+    return state
+
+
+def stored_steps(out):
+    if not (out / ".checkpoint/budget.sqlite").exists():
+        return 0
+    with closing(sqlite3.connect(out / ".checkpoint/budget.sqlite")) as db:
+        return db.execute("SELECT max(cost) FROM spent").fetchone()[0] or 0
+
+
+def test_a_kill_at_any_point_never_lowers_the_epsilon_spent(job, tmp_path, kill):
+    settings = {"aggregation.protection": "none", "training.rounds": 2, "privacy.turns": 3}
+    for point in range(1, 20):  # two points to start, eight a round, and one at the report
+        out = tmp_path / f"run{point}"
+        kill.update(at=point, releases=0)
+        with pytest.raises(Killed):
+            federate(job, settings, out=out)
+        assert not (out / "summary.json").exists()
+        spent = stored_steps(out)
+        assert spent >= kill["releases"]
+        summary = federate(job, settings, out=out, overwrite=point % 2 == 0).summary
+        assert summary["rounds"] == 2
+        assert max(spent, kill["releases"]) <= summary["mechanism"]["steps"] <= 3
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one(job, tmp_path, kill):
+    settings = {"privacy.repeatable_noise": True, "training.average_last": 1.0}
+    whole = federate(job, settings, out=tmp_path / "whole")
+    kill["at"] = 19
+    with pytest.raises(Killed):
+        federate(job, settings, out=tmp_path / "broken")
+    with pytest.raises(InputError, match="unfinished run of another job"):
+        federate(job, settings | {"privacy.epsilon": 9.0}, out=tmp_path / "broken")
+    resumed = federate(job, settings, out=tmp_path / "broken")
+    assert torch.equal(resumed.model.weight, whole.model.weight)
+    assert resumed.summary == whole.summary
+
+
+@pytest.mark.parametrize("name", ["budget.sqlite", "rounds.jsonl"])
+def test_a_checkpoint_with_a_part_gone_is_not_a_fresh_budget(job, tmp_path, kill, name):
+    kill["at"] = 12
+    with pytest.raises(Killed):
+        federate(job, out=tmp_path / "run")
+    (tmp_path / "run/.checkpoint" / name).unlink()
+    with pytest.raises(InputError, match="cannot resume"):
+        federate(job, out=tmp_path / "run")
