@@ -95,6 +95,7 @@ def _upload(plan: Plan, seen: Observation, first: int, end: int, index: int) -> 
             sharers = 1 + _company(plan, seen, leg, airtime_s)
             if end - first > 1:
                 sharers += _group_company(plan, seen, first, end, own, leg, airtime_s)
+            leg.sharers = sharers
             rate_bps = _rate_bps(plan, seen, index * TARGETS + leg.target, sharers)
             faded = seen.rules.fading and not seen.servers[leg.station].fixed_rate
             doubt = margins.upload + margins.fading * faded + margins.sharing * (1 - 1 / sharers)
@@ -200,7 +201,8 @@ def _compute(plan: Plan, seen: Observation, first_row: int, end_row: int) -> Non
         leg.wait_s = max(0.0, free_s - leg.arrival_s)
         leg.computed_s = leg.arrival_s + leg.wait_s + leg.service_s
         if leg.target != LOCAL and background_s < math.inf:
-            leg.doubt_s += plan.margins.waiting * background_s
+            saturation = plan.margins.saturation * min(seen.servers[leg.server].cpu_load, 1.0) ** 8
+            leg.doubt_s += (plan.margins.waiting + saturation) * background_s
 
 
 @inline
@@ -230,7 +232,7 @@ def _score(plan: Plan, seen: Observation, index: int, concentration_share: float
         task.deadline_s - task.waited_s,
     )
     end_s = ends_s = energy_j = size_bytes = perturbed_bytes = 0.0
-    lateness = -math.inf  # in units of doubt
+    lateness, doubt_s = -math.inf, 0.0  # of the fragment most at risk; lateness is in its doubts
     for i in range(task.count):
         fragment, leg, holding = (
             seen.fragments[task.first + i],
@@ -248,7 +250,10 @@ def _score(plan: Plan, seen: Observation, index: int, concentration_share: float
             energy_j += task.tx_power_w * leg.upload_s
             energy_j += vehicle.power_w * fragment.seal_cycles / vehicle.cpu_hz
         end_s, ends_s = max(end_s, done_s), ends_s + done_s
-        lateness = max(lateness, (done_s - left_s - TIME_TOLERANCE_S) / (leg.doubt_s + 1e-15))
+        over_s = done_s - left_s - TIME_TOLERANCE_S
+        if over_s > lateness * (leg.doubt_s + 1e-15):
+            doubt_s = leg.doubt_s + 1e-15
+            lateness = over_s / doubt_s
         size_bytes += fragment.size_bytes
         perturbed_bytes += fragment.size_bytes * leg.perturbed
         holding.weight = fragment.level * fragment.size_bytes
@@ -262,7 +267,8 @@ def _score(plan: Plan, seen: Observation, index: int, concentration_share: float
     result.slack = (end_s - ends_s / task.count) / task.deadline_s
     result.exposure = exposure(plan.holdings, task.count, rules.coalition)
     result.accuracy_loss = rules.accuracy_loss * perturbed_bytes / max(size_bytes, 1.0)
-    result.miss_probability = risk = 0.5 + 0.5 * lateness / math.sqrt(1 + lateness * lateness)
+    flatness = 1 / math.sqrt(1 + lateness * lateness)  # the error is Student's t with 2 degrees
+    result.miss_probability = risk = 0.5 + 0.5 * lateness * flatness
     latency, energy = result.latency_s / task.deadline_s, energy_j / task.local_energy_j
     privacy = concentration_share if rules.scores_entropy else result.exposure
     in_time = task_cost(rules, min(latency, 1.0), energy, privacy, result.accuracy_loss, False)
@@ -271,4 +277,5 @@ def _score(plan: Plan, seen: Observation, index: int, concentration_share: float
     else:
         late = task_cost(rules, max(latency, 1.0), energy, privacy, result.accuracy_loss, True)
     result.cost = in_time + risk * (late - in_time)
+    result.risk_cost_per_s = (late - in_time) * 0.5 * flatness**3 / doubt_s
     return result.cost

@@ -1,5 +1,6 @@
 """A plan for a slot: its choices so far, and the load that they put on each server."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,8 @@ from wayside.privacy.measures import Holding, add_to_spread, spread_size
 from wayside.scenario.spans import MAX_FRAGMENTS
 from wayside.sim.observation import Observation
 from wayside.sim.targets import LOCAL, NONE, TARGETS
+
+MARGINS = {"upload": 0.02, "fading": 0.2, "sharing": 0.3, "waiting": 0.3, "saturation": 0.0}
 
 
 class Leg(Record):
@@ -22,6 +25,7 @@ class Leg(Record):
     sent: bool  # whether it is uploaded
     speed: float
     airtime_s: float  # of the whole band
+    sharers: float  # of its band, itself included
     upload_s: float
     service_s: float
     arrival_s: float
@@ -39,6 +43,7 @@ class Forecast(Record):
     accuracy_loss: float
     miss_probability: float
     cost: float
+    risk_cost_per_s: float  # how fast the cost of a miss grows as offloaded fragments are delayed
     slack: float  # mean time that fragments end before the last, over the deadline
 
 
@@ -67,6 +72,7 @@ class Margins(Record):
     fading: float
     sharing: float
     waiting: float
+    saturation: float  # added to `waiting` as a server nears full load
 
 
 class Summary(Record):
@@ -89,11 +95,13 @@ class Plan(Bundle):
     spread: Floats
 
     @classmethod
-    def for_slots_like(cls, observation: Observation) -> Self:
+    def for_slots_like(
+        cls, observation: Observation, margins: Mapping[str, float] = MARGINS
+    ) -> Self:
         """A plan with room for any slot that fits `observation`."""
         room, rules = len(observation.fragments), observation.rules
         return cls(
-            margins=Margins.one(upload=0.02, fading=0.15, sharing=0.3, waiting=0.25),
+            margins=Margins.one(**margins),
             summary=Summary.one(),
             target=np.zeros(room, int),
             speed=np.ones(room),

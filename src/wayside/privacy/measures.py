@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from wayside.jit import Floats, Record, Table, helper, inline
 
 NOBODY = -1
@@ -77,8 +79,8 @@ def spread_size(levels: int, servers: int) -> int:
 
 @helper
 def add_to_spread(spread: Floats, levels: int, level: int, server: int, size: float) -> None:
-    """Add `size` whole bytes, or take them away if it is negative."""
-    cell = (server + 2) * levels + level
+    """Add `size` bytes, or take them away if it is negative. Whole numbers keep the sums exact."""
+    cell, size = (server + 2) * levels + level, np.rint(size)
     before, after = spread[cell], spread[cell] + size
     spread[cell] = after
     spread[level] += size

@@ -21,7 +21,7 @@ from wayside.sim.world import (
     task_at,
 )
 
-DONE, NEEDS_TASKS, NEEDS_UAV_ORDERS, BAD_DECISION = range(-1, -5, -1)
+DONE, NEEDS_TASKS, CONTROL_ROUND, BAD_DECISION = range(-1, -5, -1)
 """Why `advance` stopped, where it does not return a slot's count of fragments."""
 
 
@@ -55,9 +55,7 @@ def advance(world: World, fixed_target: int) -> int:
                 clock.now_s = min(time_s, clock.epoch * setup.update_s)
                 clock.control_epoch += setup.updates_per_control
                 run_control_round(world)
-                if setup.cloud > world.rules.rsus:
-                    return NEEDS_UAV_ORDERS
-                continue
+                return CONTROL_ROUND
             clock.now_s, clock.epoch = time_s, epoch
             if event_s > time_s:
                 break

@@ -16,6 +16,7 @@ from wayside.sim.world import (
     ARRIVED,
     COMPUTED,
     RESULT_DUE,
+    Fragment,
     World,
     fragment_at,
     next_epoch_s,
@@ -32,10 +33,7 @@ def forward(world: World, serial: int, band: int, size_bytes: float) -> None:
     fragment, arrival_s = fragment_at(world, serial), world.clock.now_s
     if band != fragment.server and band < world.rules.rsus:
         if size_bytes > 0:
-            relay = world.nodes[band]
-            wire_s = 8 * size_bytes / world.rules.backhaul_bps
-            arrival_s = relay.backhaul_free_s = max(arrival_s, relay.backhaul_free_s) + wire_s
-            fragment.relay, fragment.backhaul_bytes = band, size_bytes
+            arrival_s = _relay(world, fragment, band, size_bytes)
         if fragment.server != world.setup.cloud:
             arrival_s += world.setup.backhaul_delay_s
     if fragment.server == world.setup.cloud:
@@ -44,6 +42,20 @@ def forward(world: World, serial: int, band: int, size_bytes: float) -> None:
         schedule(world, arrival_s, ARRIVED, serial)
     else:
         arrive(world, serial)
+
+
+@inline
+def _relay(world: World, fragment: Fragment, rsu: int, size_bytes: float) -> float:
+    """Queue for an RSU's backhaul, and say when the bytes are through it or the task is dropped."""
+    relay, drop_s = world.nodes[rsu], task_at(world, fragment.task).drop_s
+    start_s = max(world.clock.now_s, relay.backhaul_free_s)
+    end_s = start_s + 8 * size_bytes / world.rules.backhaul_bps
+    fragment.relay = rsu
+    if start_s < drop_s:
+        relay.backhaul_free_s = min(end_s, drop_s)
+        carried = 1.0 if end_s <= drop_s else (drop_s - start_s) / (end_s - start_s)
+        fragment.backhaul_bytes = carried * size_bytes
+    return min(end_s, drop_s)
 
 
 @inline

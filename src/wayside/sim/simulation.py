@@ -22,6 +22,9 @@ from wayside.sim.targets import NONE, SPEEDS, TARGETS
 from wayside.sim.uavs import Squadron
 from wayside.sim.world import Fragment, Outcome, Task
 
+_LONGEST_DRAIN_S = 3600.0
+_LONGEST_DRAIN_RUNS = 100
+
 Retired = Callable[[Table[Task], Table[Fragment]], None]
 """Takes tasks that have ended, with their fragments: each once, and in order of release."""
 
@@ -90,7 +93,8 @@ class Simulation:
             if status == engine.NEEDS_TASKS:
                 self._retire()
                 self._feed()
-            elif status == engine.NEEDS_UAV_ORDERS:
+            elif status == engine.CONTROL_ROUND:
+                self._check_drain()
                 self._order_uavs()
             elif status == engine.BAD_DECISION:
                 raise InputError(
@@ -102,6 +106,14 @@ class Simulation:
                 self._retire()
                 return 0
         return status
+
+    def _check_drain(self) -> None:
+        limit_s = _LONGEST_DRAIN_S + _LONGEST_DRAIN_RUNS * self.stage.duration_s
+        if self.world.clock.now_s > self.stage.duration_s + limit_s:
+            raise InputError(
+                f"tasks are still under way {limit_s:,.0f} s after the last was released. Set "
+                "drop_late = true with shorter deadlines, or check the sizes and the radio."
+            )
 
     def _make_room(self, fragments: int) -> None:
         self._observation = Observation.with_room(self.world.rules, fragments)

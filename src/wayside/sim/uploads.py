@@ -65,6 +65,8 @@ def resume(world: World, index: int) -> None:
             _drain(world, band)
             tx_power_w = world.nodes[node_of(world, index)].tx_power_w
             vehicle.signal_hz = tx_power_w * signal_hz_per_w(world, index, band)
+            if world.bands[band].senders == 0:
+                world.bands[band].epoch = world.clock.epoch
             vehicle.next_sender = world.bands[band].first_sender
             world.bands[band].first_sender = index
             world.bands[band].senders += 1
@@ -118,7 +120,8 @@ def share_bands(world: World) -> None:
         band.changed, clock.changed_band, band.due_s = False, band.next_changed, -1.0
         if band.senders == 0:
             continue
-        due_s, block = next_epoch_s(world), step_at(clock.now_s, air.coherence_s)
+        due_s = next_epoch_s(world) if band.epoch == clock.epoch else clock.now_s
+        block = step_at(clock.now_s, air.coherence_s)
         if air.fading and not band.fixed:
             due_s = min(due_s, (block + 1) * air.coherence_s)
         share, sender = band.width / band.senders, band.first_sender

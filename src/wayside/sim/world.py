@@ -161,6 +161,7 @@ class Band(Record):
     fixed: bool
     changed: bool
     next_changed: int
+    epoch: int  # when its longest-standing sender found its link
     senders: int
     first_sender: int
     updated_s: float
