@@ -51,8 +51,8 @@ def speeds(file):
     plain = load(series | {"privacy.epsilon": math.inf, "aggregation.protection": "none"})
     print(f"{'same as now':52} {plain.same_as_now_mae:7.3f}")
     show("no privacy", plain, {}, runs=1)
-    for unit, rounds in (("record", 20), ("vehicle", 12)):
-        setup = load(series | {"privacy.unit": unit, "training.rounds": rounds})
+    for unit in ("record", "vehicle"):
+        setup = load(series | {"privacy.unit": unit})
         for epsilon in (2.0, 0.5):
             local = {"privacy.epsilon": epsilon, "aggregation.protection": "none"}
             show(f"by {unit}, local noise, epsilon {epsilon}", setup, local)

@@ -103,6 +103,11 @@ def test_each_owner_of_a_table_is_one_vehicle(trips, suffix):
     torch.testing.assert_close(data.test.y, data.test.x[:, :1] + 0.5)
 
 
+def test_columns_are_found_however_they_are_capitalised(trips):
+    data = load(**trips | {"owner": "Car", "target": "kWh"}, features=["ROW"], public_test=0.2)
+    assert (len(data.vehicles), data.test.x.shape) == (10, (20, 1))
+
+
 def test_by_vehicle_an_owner_is_wholly_public_or_wholly_private(trips):
     data = load(**trips, public_test=0.2, unit="vehicle", vehicles=4)
     owners = [set(each.x[:, 0].tolist()) for each in (*data.vehicles, data.test)]
@@ -143,6 +148,11 @@ def test_a_series_is_split_by_time_and_no_reading_is_in_two_private_records(cloc
     assert len(second) == len(first) - 1  # one window lacks a reading
     assert first.y.equal(first.x[:, -1:] + 2)
     assert (data.validation.x.min(), data.test.x.min(), data.test.y.max()) == (70, 80, 1099)
+
+
+def test_a_first_column_that_counts_up_is_no_owner(clocks):
+    clocks["path"].write_text(clocks["path"].read_text().replace("time", "Unnamed: 0"))
+    assert len(load(**clocks).vehicles) == 2
 
 
 def test_windows_overlap_only_where_they_share_one_fate(clocks):

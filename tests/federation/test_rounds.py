@@ -176,6 +176,16 @@ def test_a_scenario_gives_reach_time_energy_and_dropouts(make_setup, road):
     assert run.summary["energy_j"]["vehicle"] > 0
 
 
+def test_the_messages_of_masks_take_air_time(make_setup, road):
+    clear, masked = (
+        first_round(make_setup(**road, aggregation__protection=protection)).tally
+        for protection in ("none", "masks")
+    )
+    assert masked.sent_bytes["vehicle"] > 5 * clear.sent_bytes["vehicle"]
+    assert masked.time_s > clear.time_s
+    assert masked.energy_j["vehicle"] > clear.energy_j["vehicle"]
+
+
 def test_time_and_dropouts_do_not_depend_on_the_records(make_setup, road):
     setup = make_setup(**road, scheduling__flops_per_cycle=1e-7)
     public = ["time_s", "accepted", "left_coverage", "vehicle_bytes", "vehicle_energy_j"]

@@ -61,7 +61,7 @@ class _Spiked(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         canary, present = x[:, -2].long(), x[:, -1:]
         real = (canary == 0)[:, None]
-        output = self.body(x[:, :-2].reshape(-1, *self._shape).to(self._dtype))
+        output: Tensor = self.body(x[:, :-2].reshape(-1, *self._shape).to(self._dtype))
         first_output = torch.arange(output.shape[1], device=x.device) == 0
         spike = self.spikes[canary][:, None] * first_output * _CANARY_GAIN
         moving = torch.where(real, output, spike)

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
 
 from wayside.crypto.errors import OutOfRangeError, TooFewError
 from wayside.crypto.fixed_point import FixedPoint
@@ -29,6 +32,9 @@ class ClearChannel:
     def upload_bytes(self, cohort: Sequence[int], grid: FixedPoint) -> int:
         return grid.length * -(-grid.bits // 8)
 
+    def chatter_bytes(self, cohort: int) -> tuple[float, float]:
+        return 0, 0
+
     def carry(
         self, rsu_of: Mapping[int, int], uploads: Mapping[int, Upload], grid: FixedPoint
     ) -> Delivery:
@@ -43,6 +49,7 @@ class HiddenChannel:
 
     def __init__(self, job: Job, vehicles: int) -> None:
         self._job = job
+        self._chatter: dict[int, tuple[float, float]] = {}
         paillier = job.aggregation.protection == "paillier"
         self._fleet = LocalFleet(range(vehicles), job.aggregation.key_bits if paillier else None)
 
@@ -53,6 +60,18 @@ class HiddenChannel:
 
     def upload_bytes(self, cohort: Sequence[int], grid: FixedPoint) -> int:
         return upload_bytes(self._plan(cohort, grid))
+
+    def chatter_bytes(self, cohort: int) -> tuple[float, float]:
+        """The keys, shares and signatures that one vehicle sends and receives for a sum.
+
+        They can outweigh a small update. They are measured once, on a sum of zeros.
+        """
+        if cohort not in self._chatter:
+            plan = self._plan(range(cohort), FixedPoint.sized(1, clip=1.0, cohort=cohort))
+            opened = self._fleet.sum(plan, dict.fromkeys(plan.cohort, np.zeros(1, np.int64)))
+            sent, received = opened.sent_bytes.values(), opened.received_bytes.values()
+            self._chatter[cohort] = fmean(sent) - upload_bytes(plan), fmean(received)
+        return self._chatter[cohort]
 
     def carry(
         self, rsu_of: Mapping[int, int], uploads: Mapping[int, Upload], grid: FixedPoint

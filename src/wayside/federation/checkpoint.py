@@ -14,6 +14,7 @@ import torch
 from wayside.errors import InputError
 from wayside.federation.aggregation import CloudState
 from wayside.federation.records import Progress
+from wayside.progress import warn
 
 FORMAT = "1"
 FOLDER = ".checkpoint"
@@ -34,6 +35,7 @@ class Checkpoint:
                     f"{folder.parent} holds an unfinished run of another job, or on other data "
                     f"(see {stored}). Repeat that command to resume it, or choose another --out."
                 )
+            warn("An unfinished run is dropped. Its epsilon adds to this one's on the same data.")
             self.remove()
         folder.mkdir(parents=True, exist_ok=True)
         _replace(stored, identity.encode())

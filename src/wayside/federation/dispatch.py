@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wayside.federation.channel import ClearChannel, HiddenChannel
-from wayside.federation.recipe import Recipe, can_open, shares_for
+from wayside.federation.recipe import Recipe, can_open, group_size, shares_for
 from wayside.federation.records import Progress
 from wayside.federation.scheduling import Dropout, RoundOutcome, Work
 from wayside.federation.setup import Setup
@@ -71,7 +71,9 @@ class Dispatcher:
             end_s=start_s + outcome.duration_s,
             offloaded={int(chosen[row]): int(counts[row]) for row in np.flatnonzero(counts)},
             offloaded_bytes=math.ceil(
-                np.sum(outcome.offload_ratio * work.public_samples) * work.sample_bits / 8
+                np.dot(outcome.offload_ratio, np.asarray(work.public_samples))
+                * work.sample_bits
+                / 8
             ),
             outcome=outcome,
         )
@@ -80,11 +82,15 @@ class Dispatcher:
         setup, cohort = self._setup, len(chosen)
         grid = self._method.terms(cohort, shares_for(self._job, cohort), noise_multiplier).grid
         upload_bits = 8 * self._channel.upload_bytes(chosen.tolist(), grid)
+        # The chatter of a sum grows about as its cohort does.
+        planned = group_size(self._job, self._recipe.cohort)
+        scale = group_size(self._job, cohort) / planned
+        up_bits, down_bits = (8 * scale * each for each in self._channel.chatter_bytes(planned))
         samples = np.array([self._method.samples(count) for count in self._records[chosen]])
         return Work(
-            download_bits=32 * setup.network.size,
-            upload_bits=upload_bits,
-            rsu_upload_bits=upload_bits,
+            download_bits=32 * setup.network.size + down_bits,
+            upload_bits=upload_bits + up_bits,
+            rsu_upload_bits=upload_bits + up_bits * cohort / self._job.fleet.rsus,
             samples=samples,
             flops_per_sample=setup.flops_per_sample,
             public_samples=samples * self._job.data.public_offload,

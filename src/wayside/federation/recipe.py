@@ -48,6 +48,7 @@ class _Defaults:
 _BY_RECORD = _Defaults(rounds=200, local_steps=1, momentum=0.9, average_last=0.3, clip=0.1)
 _BY_VEHICLE = _Defaults(rounds=12, local_steps=10, momentum=0.0, average_last=0.3, clip=0.05)
 _PLAIN = _Defaults(rounds=60, local_steps=5, momentum=0.5, average_last=0.1, clip=1.0)
+_FEW_ROUNDS = 30
 _LOCAL_RATE = 0.03
 # By default, steps are as long as lets the noise of the whole run move each weight by this much.
 _DRIFT_BY_RECORD, _DRIFT_BY_VEHICLE = 0.08, 0.025
@@ -62,7 +63,8 @@ def choose_recipe(job: Job, data: FleetData) -> Recipe:
     defaults = _BY_RECORD if privacy.by_record else _BY_VEHICLE if privacy.enabled else _PLAIN
     vehicles = len(data.vehicles)
     cohort = _cohort(job, vehicles)
-    rounds = training.rounds or defaults.rounds
+    small = job.model.name == "forecaster"
+    rounds = training.rounds or (min(defaults.rounds, _FEW_ROUNDS) if small else defaults.rounds)
     local_steps = training.local_steps or defaults.local_steps
     momentum = defaults.momentum if training.momentum is None else training.momentum
     turns = privacy.turns or math.ceil(rounds * cohort / vehicles)
@@ -111,10 +113,11 @@ def _full_noises(job: Job, cohort: int) -> float:
     """How many times a round holds the variance that one guarantee needs."""
     if not job.privacy.shared:
         return cohort
-    return cohort / shares_for(job, _smallest_group(job, cohort))
+    return cohort / shares_for(job, group_size(job, cohort))
 
 
-def _smallest_group(job: Job, cohort: int) -> int:
+def group_size(job: Job, cohort: int) -> int:
+    """How many vehicles of a round's cohort are meant to share one sum."""
     per_sum = cohort if job.training.edge_rounds == 1 else math.ceil(cohort / job.fleet.rsus)
     return min(per_sum, job.aggregation.group_size or per_sum)
 
@@ -136,13 +139,13 @@ def can_open(job: Job, cohort: int) -> bool:
 
 
 def _cohort(job: Job, vehicles: int) -> int:
-    return max(1, math.ceil(round(job.fleet.participation * vehicles, 6)))
+    return max(1, math.floor(round(job.fleet.participation * vehicles, 6)))
 
 
 def check_fleet(job: Job) -> None:
     """Refuse settings that the job's fleet, once its size is known, cannot meet."""
     vehicles = job.fleet.vehicles or 1
-    size = _smallest_group(job, _cohort(job, vehicles))
+    size = group_size(job, _cohort(job, vehicles))
     if job.aggregation.hidden and size > MAX_COHORT // 2:
         raise InputError(
             f"fleet: one hidden sum of {size} vehicles is too slow. "

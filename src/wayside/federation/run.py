@@ -12,6 +12,7 @@ import polars as pl
 from wayside import config
 from wayside.federation.checkpoint import Checkpoint
 from wayside.federation.guarantee import guarantee
+from wayside.federation.job import Job
 from wayside.federation.records import FATES, TIERS, Progress, Tally
 from wayside.federation.rounds import Federation
 from wayside.federation.setup import Setup
@@ -117,12 +118,17 @@ def _conclude(
     if setup.stage:
         summary["simulated_s"] = progress.time_s
         summary["energy_j"] = {tier: rounds[f"{tier}_energy_j"].sum() for tier in TIERS}
-    _warn_of_waste(summary, federation.recipe.rounds)
+    _warn_of_waste(summary, job)
     return Run(progress, summary, rounds)
 
 
-def _warn_of_waste(summary: dict[str, Any], planned: int) -> None:
-    uploads = summary["uploads"]
+def _warn_of_waste(summary: dict[str, Any], job: Job) -> None:
+    uploads, planned = summary["uploads"], job.training.rounds or 0
+    if uploads["failed"] and not job.fleet.dropout:
+        warn(
+            f"{uploads['failed']} updates failed, were not finite or passed "
+            "aggregation.max_update, and were not sent. Check the records and the learning rate."
+        )
     if summary["rounds"] < planned:
         warn(f"The vehicles' budgets were spent after {summary['rounds']} of {planned} rounds.")
     if uploads["accepted"] < sum(uploads.values()) / 2:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Setup:
-    """All that a run needs. Its records have been through the network's fixed front."""
+    """All that a run needs."""
 
     job: Job
     data: FleetData
@@ -41,6 +41,11 @@ class Setup:
     @classmethod
     def load(cls, job: Job, model: nn.Module | None = None, datasets: Any = None) -> "Setup":
         """`model` and `datasets` take the place of the job's `[model]` and of its data's source."""
+        return cls.read(job, model, datasets).prepared()
+
+    @classmethod
+    def read(cls, job: Job, model: nn.Module | None = None, datasets: Any = None) -> "Setup":
+        """The quick half of `load`, which finds any fault in the input."""
         _check_device(job.device)
         stage = Stage.load(job.scenario) if job.scenario else None
         data = load_data(job, stage.trace if stage else None, datasets)
@@ -61,7 +66,11 @@ class Setup:
         measured = getattr(data, job.data.measure_on)
         baseline = float((measured.x[:, -1:] - measured.y).abs().mean()) if data.series else None
         sample_bits = 8 * data.test.x[0].nbytes
-        return cls(job, _prepared(data, network), network, stage, sample_bits, baseline)
+        return cls(job, data, network, stage, sample_bits, baseline)
+
+    def prepared(self) -> "Setup":
+        """The slow half of `load`, which puts the records through the network's fixed front."""
+        return replace(self, data=_prepared(self.data, self.network))
 
     @property
     def measured(self) -> Samples:

@@ -129,13 +129,14 @@ def _uploads(summary: dict[str, Any], rounds: pl.DataFrame) -> list[Block]:
         for (fate, name), colour in zip(_FATES.items(), PALETTE, strict=False)
         if uploads[fate]
     ]
-    layout = {"barmode": "stack", "bargap": 0, "xaxis": axis("Round"), "yaxis": axis("Uploads")}
+    layout = {"barmode": "stack", "bargap": 0.1, "xaxis": axis("Round"), "yaxis": axis("Uploads")}
     rows = [
         [name, f"{uploads[fate]:,}", f"{uploads[fate] / due:.1%}"] for fate, name in _FATES.items()
     ]
     caption = f"The delivery ratio is {summary['delivery_ratio']:.1%}."
     if rounds["packet_loss"].count():
-        caption += f" In the mean round, {rounds['packet_loss'].mean():.1%} of packets were lost."
+        loss = rounds.select(pl.mean("packet_loss")).item()
+        caption += f" In the mean round, {loss:.1%} of packets were lost."
     if poisoned := rounds["attackers_accepted"].sum():
         caption += f" Of the uploads in the model, {poisoned:,} came from simulated attackers."
     return [

@@ -55,7 +55,7 @@ def federate(
     from wayside.federation.setup import Setup
     from wayside.report.federation import write_report
 
-    setup = Setup.load(settings, model, data)
+    setup = Setup.read(settings, model, data)
     if settings.ledger.enabled:
         require_extra("ledger", *EXTRA_MODULES)
         from wayside.ledger.founding import check_settings
@@ -64,7 +64,7 @@ def federate(
     with result_folder(out, "federate", overwrite=overwrite) as folder:
         checkpoint = Checkpoint(folder.path / FOLDER, setup.identity(), overwrite=overwrite)
         try:
-            run = run_job(setup, checkpoint, folder.draft)
+            run = run_job(setup.prepared(), checkpoint, folder.draft)
         except KeyboardInterrupt:
             stderr.print(f"Stopped. To resume, repeat the command with --out {folder.path}")
             raise
@@ -97,11 +97,11 @@ def audit(
     from wayside.federation.run import MODEL_FILE
     from wayside.federation.setup import Setup
 
-    setup = Setup.load(settings, model, data)
+    setup = Setup.read(settings, model, data)
     with result_folder(out, "audit", overwrite=overwrite) as folder:
         if (folder.path / MODEL_FILE).exists() or (folder.path / FOLDER).exists():
             raise InputError(f"{folder.path} holds a run. Give the audit a folder of its own.")
-        summary = run_audit(setup)
+        summary = run_audit(setup.prepared())
         (folder.draft / "job.toml").write_text(dumps(setup.job), encoding="utf-8")
         (folder.draft / "audit.json").write_text(json.dumps(summary, indent=2), encoding="utf-8")
     return Audited(folder.path / "audit.json", summary)

@@ -49,9 +49,11 @@ def _read(job: Job, trace: Trace | None, datasets: Any, rng: np.random.Generator
         return series.require_windows(series.read_speeds(trace, data, rng, overlap=overlap), data)
     if data.path is not None:
         if data.kind == "series":
-            return series.require_windows(series.read_series(data, overlap=overlap), data)
+            return series.require_windows(
+                series.read_series(data.path, data, overlap=overlap), data
+            )
         if data.kind == "table":
-            return table.read_rows(data)
+            return table.read_rows(data.path, data)
         return (arrays.read_idx_folder if data.kind == "idx" else arrays.read_npz)(data.path)
     if data.dataset is None:
         raise InputError(

@@ -64,7 +64,7 @@ def read_idx(file: Path) -> NDArray[Any]:
 def read_npz(file: Path) -> Source:
     """Arrays `x` and `y` (or `x_train`, `y_train`), and perhaps `owner`, `x_test` and `y_test`."""
     try:
-        with np.lib.npyio.NpzFile(file) as archive:
+        with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             arrays = {name.lower().removesuffix("_train"): archive[name] for name in archive.files}
     except (zipfile.BadZipFile, zlib.error, ValueError) as error:
         raise InputError(f"{file}: not an NPZ file of plain arrays ({error})") from None
@@ -105,4 +105,4 @@ def _as_images(x: NDArray[Any]) -> NDArray[Any]:
         x = x[:, None]
     elif x.shape[1] not in _COLOURS and x.shape[3] in _COLOURS:
         x = x.transpose(0, 3, 1, 2)
-    return np.divide(x, 255, dtype=np.float32, order="C")
+    return x.astype(np.float32, order="C") / np.float32(255)

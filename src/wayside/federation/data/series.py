@@ -1,6 +1,7 @@
 """Records cut from time series: a stretch of history, and the value some steps after it."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from wayside.errors import InputError
 from wayside.federation.data.source import Records, Source
+from wayside.federation.data.table import value_columns
 from wayside.federation.job import Data
 from wayside.scenario.traces.trace import Trace
 from wayside.tables import Table, read_table
@@ -16,17 +18,16 @@ from wayside.tables import Table, read_table
 _CLOCK_NAMES = {"", "date", "datetime", "index", "step", "t", "time", "time_s", "timestamp"}
 
 
-def read_series(data: Data, *, overlap: bool) -> Source:
+def read_series(file: Path, data: Data, *, overlap: bool) -> Source:
     """A table with a row for each step and a column for each owner, split by time.
 
     Without `overlap`, no private reading is in two records. An empty cell is a missing reading.
     """
-    table = read_table(data.path)
-    clocks = [name for name in table.names if name.lower() in _CLOCK_NAMES]
+    table = read_table(file)
+    clocks = [name for name in table.names if _is_clock(table, name)]
     for name in clocks:
         _check_even(table, name)
-    names = data.features or [name for name in table.names if name not in clocks]
-    table.require(*names)
+    names = value_columns(table, data, besides=clocks)
     columns = [table.numbers(name, default=np.nan) for name in names]
     test_from = round(len(table) * (1 - data.public_test))
     validation_from = round(len(table) * (1 - data.public_test - data.public_validation))
@@ -40,6 +41,16 @@ def read_series(data: Data, *, overlap: bool) -> Source:
         validation=period(validation_from, test_from),
         owners=np.arange(len(columns)),
     )
+
+
+def _is_clock(table: Table, name: str) -> bool:
+    """By its name, or as a first column that only counts up."""
+    if name.lower() in _CLOCK_NAMES:
+        return True
+    if name != table.names[0] or not table.is_numeric(name):
+        return False
+    steps = np.diff(table.numbers(name, default=np.nan))
+    return bool(np.all((steps > 0) & np.isclose(steps, steps[:1])))
 
 
 def _check_even(table: Table, name: str) -> None:
@@ -75,7 +86,8 @@ def _speeds_mps(trace: Trace, stint: int, step_s: float) -> NDArray[np.float64]:
     time_s = trace.time_s[rows]
     legs_m = np.hypot(np.diff(trace.x_m[rows]), np.diff(trace.y_m[rows]))
     grid_s = np.arange(time_s[0], time_s[-1] + step_s * 1e-6, step_s)
-    return np.diff(np.interp(grid_s, time_s, np.cumsum([0.0, *legs_m]))) / step_s
+    driven_m: NDArray[np.float64] = np.interp(grid_s, time_s, np.cumsum([0.0, *legs_m]))
+    return np.diff(driven_m) / step_s
 
 
 def windows(

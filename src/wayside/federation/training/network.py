@@ -57,7 +57,7 @@ class Network:
 
     def split(self, weights: Tensor) -> dict[str, Tensor]:
         """Views of a vector, or of rows of vectors, by name."""
-        parts = weights.to(self.device).split(self._sizes, dim=-1)
+        parts = torch.split(weights.to(self.device), self._sizes, dim=-1)
         return {
             name: part.view((*weights.shape[:-1], *shape))
             for name, part, shape in zip(self.names, parts, self._shapes, strict=True)
@@ -72,11 +72,12 @@ class Network:
     def prepare(self, samples: Samples) -> Samples:
         """`samples` on the device, as the body takes them."""
         x = samples.x.to(self.device)
-        if isinstance(self.front, nn.Sequential) and len(self.front) and len(x):
-            first = self.front(x[:1])
+        if isinstance(self.front, nn.Sequential) and len(self.front):
+            first = self.front(x.new_zeros((1, *x.shape[1:])))
             features = first.new_empty((len(x), *first.shape[1:]))
-            for batch, out in zip(x.split(_FRONT_BATCH), features.split(_FRONT_BATCH), strict=True):
-                out.copy_(self.front(batch))
+            for start in range(0, len(x), _FRONT_BATCH):
+                rows = slice(start, start + _FRONT_BATCH)
+                features[rows] = self.front(x[rows])
             x = features
         return Samples(x, samples.y.to(self.device))
 
@@ -89,7 +90,8 @@ class Network:
     @torch.no_grad()
     def predict(self, weights: Tensor, x: Tensor) -> Tensor:
         state = self.split(weights)
-        return torch.cat([functional_call(self.body, state, b) for b in x.split(_PREDICT_BATCH)])
+        batches = torch.split(x, _PREDICT_BATCH)
+        return torch.cat([functional_call(self.body, state, batch) for batch in batches])
 
     def loss(self, weights: Tensor, samples: Samples) -> float:
         return float(self.losses(self.predict(weights, samples.x), samples.y).mean())

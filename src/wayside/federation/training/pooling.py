@@ -47,7 +47,7 @@ def _gains(conv: nn.Conv2d, following: list[nn.Module]) -> bool:
 class _PooledConvolution(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, stride: Any, pool: nn.MaxPool2d
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, stride: Any, pool: Any
     ) -> Tensor:
         maps = functional.conv2d(x, weight, bias, stride)
         pooled, winners = functional.max_pool2d_with_indices(
