@@ -186,9 +186,9 @@ class Objective(Section):
 
     latency: NonNegative = 1.0
     """Weight of latency over deadline."""
-    energy: NonNegative = 0.3
+    energy: NonNegative = 0.2
     """Weight of the vehicle's energy over what it would spend running all of the task itself."""
-    privacy: NonNegative = 0.5
+    privacy: NonNegative = 0.3
     """Weight of the privacy measure, which runs from 0 to 1."""
     accuracy: NonNegative = 0.5
     """Weight of the accuracy lost to noise."""
