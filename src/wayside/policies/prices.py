@@ -32,7 +32,7 @@ class Demand(Record):
     tasks: int
     cycles: float  # of a fragment
     delay_cost: float  # of a second more latency
-    sending_cost: float  # of a second more transmit energy
+    sending_s: float  # how long a vehicle transmits on the energy of running its task itself
 
 
 class Prices(Bundle):
@@ -56,11 +56,10 @@ def note_task(prices: Prices, plan: Plan, seen: Observation, index: int) -> None
     task, rules, demand = seen.tasks[index], seen.rules, prices.demand
     risk_cost = min(plan.forecasts[index].risk_cost_per_s * task.deadline_s, _MOST_RISK_COST)
     delay_cost = rules.latency_weight + prices.tariff.risk * risk_cost
-    sending_cost = rules.energy_weight * task.tx_power_w / task.local_energy_j
     demand.tasks = min(demand.tasks + 1, _MEMORY_TASKS)
     demand.cycles += (seen.fragments[task.first].cycles - demand.cycles) / demand.tasks
     demand.delay_cost += (delay_cost / task.deadline_s - demand.delay_cost) / demand.tasks
-    demand.sending_cost += (sending_cost - demand.sending_cost) / demand.tasks
+    demand.sending_s += (task.local_energy_j / task.tx_power_w - demand.sending_s) / demand.tasks
 
 
 @inline
@@ -73,7 +72,9 @@ def price(prices: Prices, plan: Plan, seen: Observation, index: int) -> float:
         leg = plan.legs[row]
         if leg.station != NONE:
             station = seen.servers[leg.station]
-            senders = station.senders + plan.crowds[leg.station].senders
+            crowd = plan.crowds[leg.station]
+            # The slot's other uploads are slowed only while they last.
+            senders = station.senders + min(crowd.senders, leg.sharers - 1) / 2
             coming = station.mean_senders * (1 + station.senders) * _lasting(seen, leg.arrival_s)
             band_s = leg.upload_s / leg.sharers
             slowed_s += band_s * (tariff.senders * senders + tariff.band * coming)
@@ -86,7 +87,7 @@ def price(prices: Prices, plan: Plan, seen: Observation, index: int) -> float:
     scarcity = 1 - task.perturbations_left / max(rules.perturbations, 1)
     return (
         demand.delay_cost * (slowed_s + queued_s)
-        + demand.sending_cost * slowed_s
+        + rules.energy_weight * slowed_s / demand.sending_s
         + tariff.budget * rules.miss_weight * scarcity * spent
     )
 
