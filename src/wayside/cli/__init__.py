@@ -13,6 +13,7 @@ from wayside.cli.federate import federate
 from wayside.cli.init import init
 from wayside.cli.ledger import app as ledger_app
 from wayside.cli.trace import trace
+from wayside.cli.train import train
 from wayside.errors import CheckError, InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -26,6 +27,7 @@ def wayside() -> None:
 app.command()(compare)
 app.command()(init)
 app.command()(trace)
+app.command()(train)
 app.command()(federate)
 app.add_typer(ledger_app, name="ledger")
 app.add_typer(classify, name="classify")

@@ -1,11 +1,15 @@
 """From what a user calls a policy to the policy."""
 
+import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from wayside.errors import InputError
 from wayside.policies.baselines import Always, Random
+from wayside.policies.learned.folder import load_policy
 from wayside.policies.planners import Greedy, Optimizer
+from wayside.scenario.stage import Stage
 from wayside.sim.observation import Policy
 from wayside.sim.targets import CLOUD, LOCAL, RSU
 from wayside.usercode import load_object
@@ -22,21 +26,27 @@ BUILT_IN: dict[str, PolicyMaker] = {
 }
 
 
-def find_policy(source: str | PolicyMaker) -> tuple[str, PolicyMaker]:
+def find_policy(source: str | PolicyMaker, stage: Stage | None = None) -> tuple[str, PolicyMaker]:
     """The name that a policy's results go under, and what makes a fresh one for each run.
 
-    `source` is a built-in name, `file.py:Class`, or a class.
+    `source` is a built-in name, a folder written by `train`, `file.py:Class`, or a class.
+    A trained policy that does not fit `stage` is refused.
     """
     if not isinstance(source, str):
         name, make = getattr(source, "__name__", type(source).__name__), source
     elif source in BUILT_IN:
         return source, BUILT_IN[source]
+    elif source and Path(source).is_dir():
+        saved = load_policy(source)
+        if stage is not None:
+            saved.check_fits(stage)
+        return Path(os.path.abspath(source)).name, saved  # noqa: PTH100 (keeps a link's own name)
     elif ".py:" in source:
         name, make = source.rpartition(":")[2], load_object(source)
     else:
         raise InputError(
             f"--policy {source}: no such policy. Give one of {', '.join(BUILT_IN)}, "
-            "or your own as file.py:Class."
+            "a folder written by train, or your own as file.py:Class."
         )
     if not callable(make) or (isinstance(make, type) and not hasattr(make, "decide")):
         raise InputError(f"--policy {name}: a policy is a class with a method decide(observation)")

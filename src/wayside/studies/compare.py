@@ -46,9 +46,9 @@ def compare(
     """
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"--seeds {seeds}: give a number from 1 to {MAX_SEEDS}")
-    makers = _by_name(policies or list(BUILT_IN))
     name = Path(scenario).stem if isinstance(scenario, str | Path) else "scenario"
     stage = Stage.load(scenario, overrides)
+    makers = _by_name(policies or list(BUILT_IN), stage)
     with (
         result_folder(out, name, overwrite=overwrite) as folder,
         tempfile.TemporaryDirectory(dir=folder.draft) as parts,
@@ -71,10 +71,10 @@ def compare(
     return Comparison(folder.path, summary)
 
 
-def _by_name(policies: Sequence[str | PolicyMaker]) -> dict[str, PolicyMaker]:
+def _by_name(policies: Sequence[str | PolicyMaker], stage: Stage) -> dict[str, PolicyMaker]:
     makers: dict[str, PolicyMaker] = {}
     for source in dict.fromkeys(policies):
-        name, make = find_policy(source)
+        name, make = find_policy(source, stage)
         if name in makers:
             raise InputError(f"--policy: two policies are named {name}. Rename one of them.")
         makers[name] = make

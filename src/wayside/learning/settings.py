@@ -1,0 +1,108 @@
+"""The settings of `wayside train`, which stand under `train` in a file and in `--set`."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from wayside import config
+from wayside.config import Fraction, NonNegative, Positive, PositiveCount, Section
+
+PRESETS = Path(__file__).parent / "presets"
+
+Width = Annotated[int, Field(ge=1, le=1024, strict=True)]
+
+
+class Replay(Section):
+    """What the algorithms that learn from a replay pool have in common."""
+
+    decisions: Annotated[int, Field(ge=1, le=10**9, strict=True)] = 240_000
+    """Fragments to decide, in all."""
+    updates: PositiveCount = 4000
+    """Gradient steps, in all."""
+    rounds: PositiveCount = 100
+    """Deciding and updating take turns this many times."""
+    episodes_at_once: Annotated[int, Field(ge=1, le=256, strict=True)] = 16
+    """Episodes that run side by side."""
+    episode_s: Positive = 80.0
+    """An episode is a stretch of the scenario of at most this length."""
+    network: Literal["per-move", "flat"] = "per-move"
+    """Whether a network scores one move at a time, or reads all twelve at once."""
+    hidden: Annotated[tuple[Width, ...], Field(min_length=1, max_length=8)] = (32, 32)
+    """Units in each hidden layer."""
+    batch_size: Annotated[int, Field(ge=1, le=8192, strict=True)] = 256
+    """Decisions in each network's mini-batch."""
+    learning_rate: Annotated[float, Field(gt=0, le=1, strict=True)] = 3e-3
+    """Adam's step size."""
+    anneal: bool = True
+    """Whether the step size and exploration fall as training goes on."""
+    tau: Annotated[float, Field(gt=0, le=1, strict=True)] = 0.03
+    """How far the target networks move toward the trained ones in an update."""
+    pool_size: Annotated[int, Field(ge=1000, le=10**7, strict=True)] = 80_000
+    """Decisions that the replay pool holds, at 0.8 kB each."""
+    task_discount: Fraction = 0.5
+    """How much a decision cares for the next task of its slot. Its own task counts in full."""
+    slot_discount: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.0
+    """How much it cares for the next slot."""
+    masked: bool = True
+    """Whether forbidden moves are ruled out in training too. If not, they run on board."""
+    penalty: NonNegative = 0.1
+    """The cost of asking for a forbidden move."""
+
+    @model_validator(mode="after")
+    def _fills_the_rounds(self) -> Self:
+        if self.updates < self.rounds or self.decisions < 2 * self.rounds * self.episodes_at_once:
+            raise ValueError(
+                f"{self.rounds} rounds need an update each, and two decisions in each of "
+                f"{self.episodes_at_once} episodes. Lower rounds, or raise updates and decisions."
+            )
+        return self
+
+
+class CtmaAc(Replay):
+    """Central training of multi-agent actor-critic."""
+
+    shared: bool = True
+    """One actor and critic for all vehicles, which fits any fleet; or a pair for each vehicle."""
+    entropy: NonNegative = 0.05
+    """The reward for keeping choices open, as a share of a typical move's cost."""
+
+
+class Sac(Replay):
+    """Soft actor-critic."""
+
+    entropy: Positive = 0.01
+    """The first weight of entropy, which SAC then tunes."""
+
+
+class Dqn(Replay):
+    """Deep Q-learning."""
+
+    epsilon: Fraction = 0.2
+    """The share of moves that are random."""
+
+
+class Training(Section):
+    """How a policy is trained and judged."""
+
+    validations: PositiveCount = 20
+    """Points on the learning curve. The best of them is the policy that is kept."""
+    validation_tasks: PositiveCount = 3000
+    """About how many tasks each point is measured on."""
+    test_tasks: PositiveCount = 9000
+    """About how many tasks the kept policy is tested on, over three seeds or more."""
+    checkpoint_s: NonNegative = 10.0
+    """The least time between checkpoints."""
+    ctma_ac: CtmaAc = CtmaAc()
+    sac: Sac = Sac()
+    dqn: Dqn = Dqn()
+
+
+class TrainingFile(Section):
+    train: Training = Training()
+
+
+def load_training(source: str | Path | None, overrides: config.Overrides) -> Training:
+    """Read a file, a preset or only the defaults, with keys such as `train.dqn.epsilon` on top."""
+    file = None if source is None else config.locate(source, PRESETS)
+    return config.load(TrainingFile, file, overrides).train

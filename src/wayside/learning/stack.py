@@ -1,0 +1,81 @@
+"""Perceptrons of one shape, stacked so that all of them train in one pass."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from wayside.learning.learner import State, part_of
+from wayside.policies.learned.network import Network
+
+
+class Stack(nn.Module):
+    """ReLU perceptrons with layers of `sizes`, each started as `torch.nn.Linear` would be."""
+
+    def __init__(self, members: int, sizes: Sequence[int]) -> None:
+        super().__init__()
+        self.members, self.inputs, self.layers = members, sizes[0], []
+        for number, (inputs, outputs) in enumerate(pairwise(sizes)):
+            weight, bias = (
+                nn.Parameter(torch.empty(members, rows, outputs).uniform_(-1, 1) * inputs**-0.5)
+                for rows in (inputs, 1)
+            )
+            self.register_parameter(f"weight{number}", weight)
+            self.register_parameter(f"bias{number}", bias)
+            self.layers.append((weight, bias))
+
+    def forward(self, values: Tensor) -> Tensor:
+        """From members × rows × inputs to members × rows × outputs."""
+        for weight, bias in self.layers[:-1]:
+            values = torch.baddbmm(bias, values, weight).relu_()
+        weight, bias = self.layers[-1]
+        return torch.baddbmm(bias, values, weight)
+
+    def scores(self, features: Tensor) -> Tensor:
+        """From members × fragments × moves × features to members × fragments × moves."""
+        return self.forward(features.reshape(self.members, -1, self.inputs)).view(
+            features.shape[:-1]
+        )
+
+    def network(self) -> Network:
+        """A copy that runs without PyTorch."""
+        return Network([(w.detach().numpy(), b.detach().numpy()[:, 0]) for w, b in self.layers])
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Run PyTorch repeatably, on one thread, and leave its settings as they were.
+
+    Networks this small lose more to waking threads than they gain from them.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def torch_state(module: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> State:
+    """Weights and the optimizers' moments, as plain arrays."""
+    tensors = {f"weights/{name}": value for name, value in module.state_dict().items()}
+    for number, optimizer in enumerate(optimizers):
+        for index, moments in optimizer.state_dict()["state"].items():
+            tensors |= {f"{number}/{index}/{name}": value for name, value in moments.items()}
+    return {name: value.numpy().copy() for name, value in tensors.items()}
+
+
+def restore_torch(
+    module: nn.Module, optimizers: Sequence[torch.optim.Optimizer], state: State
+) -> None:
+    module.load_state_dict({k: torch.tensor(v) for k, v in part_of(state, "weights").items()})
+    for number, optimizer in enumerate(optimizers):
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, value in part_of(state, str(number)).items():
+            index, name = key.split("/")
+            moments.setdefault(int(index), {})[name] = torch.tensor(value)
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})

@@ -1,0 +1,16 @@
+"""The policy that a trained network makes."""
+
+from wayside.policies.learned.network import Network
+from wayside.policies.learned.walk import OWN_MEMBER, Walk
+from wayside.sim.observation import Decision, Observation
+
+
+class LearnedPolicy:
+    """Takes the best-scored moves of one member or, if `per_vehicle`, of each vehicle's own."""
+
+    def __init__(self, network: Network, per_vehicle: bool = False, member: int = 0) -> None:
+        self._network, self._walk = network, Walk()
+        self._member = OWN_MEMBER if per_vehicle else member
+
+    def decide(self, observation: Observation) -> Decision:
+        return self._walk.play(observation, self._network, self._member)

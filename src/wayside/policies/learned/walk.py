@@ -1,0 +1,143 @@
+"""Deciding a slot fragment by fragment: from Python, or all at once by a network."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wayside.jit import Ints, kernel
+from wayside.policies.learned.features import (
+    ALLOWED,
+    FEATURES,
+    MOVES,
+    Draft,
+    Singles,
+    begin,
+    choose,
+    describe,
+)
+from wayside.policies.learned.network import Network, forward
+from wayside.policies.plan import Plan
+from wayside.sim.observation import Decision, Observation
+from wayside.sim.targets import LOCAL, NONE, SPEEDS, TARGETS
+
+OWN_MEMBER = -1
+"""In place of a member of a network: for each task, the one that has its vehicle's number."""
+
+
+class Walk:
+    """Call `begin`, then `describe` and `choose` for each fragment, then `decision`.
+
+    The fragments of a task go in order; tasks may take turns.
+    """
+
+    def __init__(self) -> None:
+        self._seen: Observation | None = None
+        self._network: Network | None = None
+
+    def begin(self, seen: Observation) -> None:
+        self._turn_to(seen)
+        _step(self.draft, self.plan, seen, NONE, NONE, NONE, self._one[0])
+
+    def describe(self, row: int, out: Singles) -> None:
+        """Fill `out`, moves × features, for a fragment."""
+        _step(self.draft, self.plan, self._seen, NONE, LOCAL, row, out)
+
+    def choose(self, row: int, move: int, out: Singles | None = None) -> float:
+        """Decide a fragment and give the forecast cost that it adds. With `out`, go on to describe
+        the next fragment."""
+        following, out = (NONE, self._one[0]) if out is None else (row + 1, out)
+        return _step(self.draft, self.plan, self._seen, row, move, following, out)
+
+    def decision(self) -> Decision:
+        rows = len(self._seen or ())
+        return Decision(self.plan.target[:rows].copy(), self.plan.speed[:rows].copy())
+
+    def describe_all(self, seen: Observation, moves: Ints) -> Singles:
+        """What each fragment looks like once those before it have made their `moves`."""
+        features = np.empty((len(seen), MOVES, FEATURES), np.float32)
+        self.begin(seen)
+        self.describe(0, features[0])
+        for row, move in enumerate(moves[:-1].tolist()):
+            self.choose(row, move, features[row + 1])
+        return features
+
+    def play(
+        self, seen: Observation, network: Network, member: int = 0, features: Singles | None = None
+    ) -> Decision:
+        """Give each fragment in turn the allowed move that a member scores highest.
+
+        `features`, with room for every fragment, gets what the member saw.
+        """
+        self._turn_to(seen)
+        if network is not self._network:
+            self._network, self._scratch = network, network.scratch()
+        rows, plan = len(seen), self.plan
+        admit, features = np.empty(rows, bool), self._one if features is None else features
+        parameters, sizes = network.parameters, network.sizes
+        if not _play(
+            self.draft, plan, seen, parameters, sizes, member, self._scratch, features, admit
+        ):
+            raise ValueError(f"the network has only {network.members} members")
+        return Decision(plan.target[:rows].copy(), plan.speed[:rows].copy(), admit)
+
+    def _turn_to(self, seen: Observation) -> None:
+        if seen is not self._seen:
+            self._seen, self._one = seen, np.zeros((1, MOVES, FEATURES), np.float32)
+            self.plan, self.draft = Plan.for_slots_like(seen), Draft.for_slots_like(seen)
+
+
+def moves_of(decision: Decision | ArrayLike) -> Ints:
+    """The moves that make up a decision with a target for each fragment."""
+    target, speed, _ = decision if isinstance(decision, Decision) else Decision(decision)
+    slow = (np.asarray(target) == LOCAL) & (np.asarray(speed) < 1)
+    return np.where(slow, TARGETS + np.searchsorted(SPEEDS, np.asarray(speed)), target)
+
+
+@kernel
+def _step(
+    draft: Draft,
+    plan: Plan,
+    seen: Observation | None,
+    row: int,
+    move: int,
+    following: int,
+    out: Singles,
+) -> float:
+    """Begin (with no `move`), decide `row`, describe `following`: one kernel, compiled once."""
+    if seen is None:
+        raise RuntimeError("begin a slot first")
+    if max(row, following) >= seen.slot.fragments or not NONE <= move < MOVES:
+        raise IndexError("no such fragment or move")
+    if move == NONE:
+        begin(draft, plan, seen)
+    added = choose(draft, plan, seen, row, move) if row >= 0 else 0.0
+    if following >= 0:
+        describe(draft, plan, seen, following, out)
+    return added
+
+
+@kernel
+def _play(
+    draft: Draft,
+    plan: Plan,
+    seen: Observation,
+    parameters: Singles,
+    sizes: Ints,
+    member: int,
+    scratch: Singles,
+    features: Singles,
+    admit: np.ndarray,
+) -> bool:
+    begin(draft, plan, seen)
+    for row in range(seen.slot.fragments):
+        seeing = features[row % len(features)]
+        own = seen.tasks[seen.fragments[row].task].vehicle if member == OWN_MEMBER else member
+        if not 0 <= own < len(parameters):
+            return False
+        describe(draft, plan, seen, row, seeing)
+        width, best = forward(parameters[own], sizes, scratch, seeing), LOCAL
+        for move in range(MOVES):
+            if seeing[move, ALLOWED] and scratch[0, move * width] > scratch[0, best * width]:
+                best = move
+        admit[row] = width == 1 or scratch[0, best * width + 1] > 0
+        choose(draft, plan, seen, row, best)
+    return True

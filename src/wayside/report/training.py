@@ -1,0 +1,95 @@
+"""The report of a training, made from its `summary.json` alone."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from wayside.folders import SUMMARY
+from wayside.report.charts import axis, colours, line
+from wayside.report.page import Cell, Figure, Section, Table, write_page
+
+_COLUMNS = {
+    "cost": ("Cost", ".4f"),
+    "miss_rate": ("Missed", ".2%"),
+    "latency_s": ("Latency (s)", ".4f"),
+    "vehicle_energy_j": ("Vehicle energy (J)", ".3f"),
+    "exposure": ("Exposure", ".3f"),
+    "entropy_bits": ("Entropy (bits)", ".2f"),
+}
+
+
+def finding(summary: dict[str, Any]) -> str:
+    """The result of the test, in a sentence or two."""
+    test, name = summary["test"], summary["algorithm"]
+    costs = {policy: metrics["cost"]["mean"] for policy, metrics in test["policies"].items()}
+    others = ", ".join(f"{other} {cost:.4f}" for other, cost in costs.items() if other != name)
+    text = (
+        f"On {len(test['seeds'])} seeds that training never saw, {name} costs {costs[name]:.4f} "
+        f"({others})."
+    )
+    if test["gap_closed"] is None:
+        return text
+    if test["gap_closed"] < 0:
+        return f"{text} It does worse than random."
+    return f"{text} It closes {test['gap_closed']:.0%} of the gap from random to optimizer."
+
+
+def write_report(folder: Path) -> None:
+    summary = json.loads((folder / SUMMARY).read_bytes())
+    colour = colours(summary["test"]["policies"])
+    write_page(
+        folder / "report.html",
+        title=f"Training {summary['algorithm']} on {summary['scenario']}",
+        lead=finding(summary),
+        facts={
+            "Decisions": f"{summary['decisions']:,}",
+            "Policy kept after": f"{summary['validation']['kept']['decisions']:,}",
+            "Time spent learning": f"{summary['learning_s']:.0f} s",
+            "Training seed": str(summary["seed"]),
+        },
+        sections=[
+            Section("Learning curves", _curves(summary, colour)),
+            Section("Test", [_test_table(summary["test"], colour)]),
+        ],
+    )
+
+
+def _curves(summary: dict[str, Any], colour: dict[str, str]) -> list[Figure]:
+    validation, name = summary["validation"], summary["algorithm"]
+    decisions, costs, misses = (
+        [point[key] for point in validation["curve"]] for key in ("decisions", "cost", "miss_rate")
+    )
+    levels = [
+        line(other, [0, decisions[-1]], [cost, cost], colour[other])
+        | {"line": {"color": colour[other], "width": 1.5, "dash": "dash"}}
+        for other, cost in validation["references"].items()
+    ]
+    across = {"xaxis": axis("Fragments decided in training")}
+    return [
+        Figure(
+            "Cost",
+            [line(name, decisions, costs, colour[name]), *levels],
+            across | {"yaxis": axis("Cost per task (log scale)", type="log")},
+            "On the validation seeds, without exploration. The lowest point's policy is kept.",
+        ),
+        Figure(
+            "Missed deadlines",
+            [line(name, decisions, misses, colour[name])],
+            across | {"yaxis": axis("Share of tasks", tickformat=".1%", rangemode="tozero")},
+            "On the same runs.",
+        ),
+    ]
+
+
+def _test_table(test: dict[str, Any], colour: dict[str, str]) -> Table:
+    def cell(metric: dict[str, Any], form: str) -> Cell:
+        return Cell(f"{metric['mean']:{form}}", f"± {metric['ci95'][1] - metric['mean']:{form}}")
+
+    return Table(
+        ["Policy", *(title for title, _ in _COLUMNS.values())],
+        [
+            [Cell(name, colour=colour[name]), *(cell(of[k], f) for k, (_, f) in _COLUMNS.items())]
+            for name, of in test["policies"].items()
+        ],
+        f"Means with 95% intervals over {len(test['seeds'])} runs of {test['duration_s']:.3g} s.",
+    )
