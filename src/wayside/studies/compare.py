@@ -10,6 +10,7 @@ from typing import Any
 from wayside import config
 from wayside.errors import InputError
 from wayside.folders import SUMMARY, result_folder
+from wayside.policies.bound import lower_bound
 from wayside.policies.registry import BUILT_IN, PolicyMaker, find_policy
 from wayside.policies.running import Run, simulate
 from wayside.progress import progress
@@ -63,12 +64,21 @@ def compare(
                     advance(1)
         if records:
             join_parts(Path(parts), folder.draft / "fragments.parquet")
-        summary = summarise(name, range(seeds), runs, [])
+        summary = summarise(name, range(seeds), runs, _bounds(stage, seeds) if bound else [])
         _write(folder.draft / SUMMARY, json.dumps(summary, indent=1, allow_nan=False))
         _write(folder.draft / "details.json", json.dumps(detail(stage, runs), allow_nan=False))
         _write(folder.draft / "scenario.toml", config.dumps(stage.scenario))
         write_report(folder.draft)
     return Comparison(folder.path, summary)
+
+
+def _bounds(stage: Stage, seeds: int) -> list[float]:
+    bounds = []
+    with progress("Bounding", seeds) as advance:
+        for seed in range(seeds):
+            bounds.append(lower_bound(stage, seed))
+            advance(1)
+    return bounds
 
 
 def _by_name(policies: Sequence[str | PolicyMaker], stage: Stage) -> dict[str, PolicyMaker]:
