@@ -34,12 +34,12 @@ def printed(summary, width=100):
         (  # The policies' own intervals overlap; the paired one is far from zero.
             {"a": [1, 2, 3], "b": [1.49, 2.5, 3.51]},
             "“a” had the lowest mean cost, 20% below that of “b”, "
-            "and across 3 seeds its lead is clear of the noise.",
+            "and over 3 paired seeds its lead is clear of the noise.",
         ),
         (  # The runner-up is surely worse, but the third is not.
             {"a": [1, 2, 3], "b": [1.49, 2.5, 3.51], "c": [9, 1, 2]},
             "“a” had the lowest mean cost, 20% below that of “b”, "
-            "but across 3 seeds its lead on “c” is within noise.",
+            "but over 3 paired seeds its lead on “c” may be noise.",
         ),
     ],
 )

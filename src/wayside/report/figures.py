@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import cycle
 
 from wayside.report import metrics as m
@@ -20,7 +21,8 @@ _PLACES = (  # name, kind of target, energy metric, colour
 )
 _MISS_COLOUR, _LOAD_COLOUR = "#f57c4a", "#569fd0"
 _LEAST_FULL_COLOUR = 0.25  # or the greatest of a few tiny shares would look alarming
-_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x")
+# Hollow, so that policies with nearly the same figures do not hide each other.
+_SYMBOLS = [f"{shape}-open" for shape in ("circle", "diamond", "square", "triangle-up", "x")]
 _LONGEST_NAME = 20
 _MOST_NAMED_COLUMNS = 20
 
@@ -108,7 +110,9 @@ def energy(results: Results) -> Figure:
         place: [stats[key].mean for stats in results.summary.ranked.values()]
         for place, _, key, _ in _PLACES
     }
-    return _stacks(results, "Who spent the energy", spent_j, axis("J per task"), "%{x:.3~r} J")
+    figure = _stacks(results, "Who spent the energy", spent_j, axis("J per task"), "%{x:.3~r} J")
+    flight = "UAVs spend energy on flying, whether or not a policy uses them."
+    return replace(figure, caption=flight) if any(spent_j["UAV"]) else figure
 
 
 def trade_off(results: Results, title: str, against: Metric, caption: str) -> Figure:
@@ -125,7 +129,7 @@ def trade_off(results: Results, title: str, against: Metric, caption: str) -> Fi
                 "y": [y.mean * against.scale],
                 "error_x": _whisker(x, m.LATENCY.scale, colour),
                 "error_y": _whisker(y, against.scale, colour),
-                "marker": {"color": colour, "size": 12, "symbol": symbol, "opacity": 0.85},
+                "marker": {"color": colour, "size": 13, "symbol": symbol, "line": {"width": 2}},
                 "cliponaxis": False,
                 "hovertemplate": label(name) + "<br>%{x:,.4~r} ms<br>%{y:.3~r} "
                 f"{label(against.unit)}<extra></extra>",

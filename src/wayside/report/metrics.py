@@ -101,8 +101,10 @@ def verdict(summary: Summary) -> str:
         return f"{finding}, but one seed cannot tell that from noise."
     close = [name for name, stats in summary.differences.items() if not stats["cost"].clear_of_zero]
     if close:
-        return f"{finding}, but across {seeds} seeds its lead on {_listed(close)} is within noise."
-    return f"{finding}, and across {seeds} seeds its lead is clear of the noise."
+        return (
+            f"{finding}, but over {seeds} paired seeds its lead on {_listed(close)} may be noise."
+        )
+    return f"{finding}, and over {seeds} paired seeds its lead is clear of the noise."
 
 
 def _listed(names: Sequence[str]) -> str:
