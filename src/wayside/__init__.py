@@ -1,1 +1,34 @@
-"""Private vehicular edge computing: offloading and federated learning on real traffic."""
+"""Private vehicular edge computing: offloading and federated learning on real traffic.
+
+Each name below is imported on first use, so that a command loads only what it runs.
+"""
+
+import importlib
+from typing import Any
+
+_HOMES = {
+    "compare": "studies.compare",
+    "federate": "studies.federate",
+    "init": "scenario.starter",
+    "read_trace": "scenario.traces",
+    "describe_trace": "scenario.traces",
+    "Stage": "scenario.stage",
+    "Simulation": "sim.simulation",
+    "Observation": "sim.observation",
+    "Decision": "sim.observation",
+    "simulate": "policies.running",
+    "estimate": "policies.estimate",
+    "InputError": "errors",
+    "CheckError": "errors",
+    **dict.fromkeys(("LOCAL", "RSU", "OTHER_RSU", "UAV", "CLOUD", "NEIGHBOUR"), "sim.targets"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wayside' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"wayside.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

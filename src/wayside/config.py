@@ -42,8 +42,8 @@ def _existing_path(value: Any, info: ValidationInfo) -> Any:
 
 
 InputPath = Annotated[Path, BeforeValidator(_existing_path)]
-Positive = Annotated[float, Field(gt=0, strict=True)]
-NonNegative = Annotated[float, Field(ge=0, strict=True)]
+Positive = Annotated[float, Field(gt=0, le=1e15, strict=True)]
+NonNegative = Annotated[float, Field(ge=0, le=1e15, strict=True)]
 PositiveOrInf = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=True)]
 Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
 Count = Annotated[int, Field(ge=0, strict=True)]
@@ -115,7 +115,11 @@ def _validate(model: type[S], data: dict[str, Any], overrides: Overrides, file: 
     except ValidationError as invalid:
         error = invalid.errors()[0]
         key, problem = _explain(model, error)
-        place = "--set" if key in overrides else f"{file or 'settings'}:"
+        path = key.partition("[")[0] + "."
+        typed = key and any(
+            f"{each}.".startswith(path) or path.startswith(f"{each}.") for each in overrides
+        )
+        place = "--set" if typed else f"{file or 'settings'}:"
         raise InputError(f"{place} {key}: {problem}" if key else f"{place} {problem}") from None
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from wayside.errors import InputError
+from wayside.progress import warn
 
 SUMMARY = "summary.json"
 MANIFEST = "manifest.json"
@@ -43,14 +44,13 @@ def result_folder(
     except Timeout:
         raise InputError(f"{path}: another run is writing here. Choose another --out.") from None
     with lock:
-        if not overwrite and any(not entry.name.startswith(".") for entry in path.iterdir()):
-            raise InputError(f"{path} is not empty. Choose another --out, or pass --overwrite.")
+        earlier = _earlier_results(path, overwrite)
         draft = path / ".draft"
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         try:
             yield ResultFolder(path, draft)
-            _publish(draft, path)
+            _publish(draft, path, earlier)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
@@ -68,21 +68,37 @@ def _new_folder(name: str) -> Path:
             return path
 
 
-def _publish(draft: Path, path: Path) -> None:
-    """Swap an earlier run's files for the draft's. The summary goes first and comes last."""
+def _earlier_results(path: Path, overwrite: bool) -> list[str]:
+    """The files that an earlier run left in `path`, if they may be replaced."""
+    present = sorted(entry.name for entry in path.iterdir() if not entry.name.startswith("."))
+    if not present:
+        return []
+    try:
+        earlier = list(json.loads((path / MANIFEST).read_bytes())["files"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{path} holds {present[0]} and is no result folder. Choose a new or empty --out."
+        ) from None
+    if not overwrite:
+        raise InputError(f"{path} holds results. Choose another --out, or pass --overwrite.")
+    return earlier
+
+
+def _publish(draft: Path, path: Path, earlier: list[str]) -> None:
+    """Swap the `earlier` files for the draft's. The summary goes first and comes last."""
     names = sorted(entry.name for entry in draft.iterdir())
     manifest = {"format": 1, "files": names, "versions": versions()}
     (draft / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
-    stale = {*names, MANIFEST}
-    if (path / MANIFEST).exists():
-        stale.update(json.loads((path / MANIFEST).read_bytes()).get("files", []))
     replaced = draft / ".replaced"
     replaced.mkdir()
     for entry in sorted(path.iterdir(), key=lambda entry: entry.name != SUMMARY):
-        if entry.name in stale:
+        if entry.name in earlier:
             entry.rename(replaced / entry.name)
-    for name in sorted([*names, MANIFEST], key=lambda name: name == SUMMARY):
-        (draft / name).rename(path / name)
+        elif entry.name in names:
+            kept = entry.rename(path / f"{entry.name}.{time.strftime('%Y%m%d-%H%M%S')}")
+            warn(f"{entry} was not written by Wayside, and is kept as {kept.name}")
+    for name in [MANIFEST, *sorted(names, key=lambda name: name == SUMMARY)]:
+        (draft / name).replace(path / name)
 
 
 def versions() -> dict[str, str]:

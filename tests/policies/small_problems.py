@@ -84,7 +84,9 @@ def true_optimum(stage):
         world.chosen_target[: len(mask)], world.chosen_speed[: len(mask)] = zip(
             *decision, strict=True
         )
-        assert engine.advance(world, NONE) == engine.DONE
+        while engine.advance(world, NONE) == engine.CONTROL_ROUND:
+            pass
+        assert world.tasks["ended"].all()
         least = min(least, world.tasks["cost"].sum())
     return least / len(world.tasks)
 

@@ -13,8 +13,8 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="P",
-            help="local, rsu, cloud, random, greedy, optimizer, a folder written by train, "
-            "or file.py:Class. Repeatable.",
+            help="local, rsu, cloud, random, greedy, optimizer, learned, a folder written by "
+            "train, or file.py:Class. Repeatable.",
             show_default="every built-in policy",
         ),
     ] = None,
@@ -23,6 +23,10 @@ def compare(
         bool, typer.Option("--records", help="Also write a row for each fragment.")
     ] = False,
     bound: Annotated[bool, typer.Option(help="Compute a lower bound on any policy's cost.")] = True,
+    jobs: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Processes.", show_default="by the size of the work"),
+    ] = None,
     out: Out = None,
     settings: Set = None,
     overwrite: Overwrite = False,
@@ -43,6 +47,7 @@ def compare(
         overrides=parse_overrides(settings or ()),
         out=out,
         overwrite=overwrite,
+        jobs=jobs,
     )
     Console().print(comparison_table(result.summary))
     print(f"Report: {result.folder / 'report.html'}")

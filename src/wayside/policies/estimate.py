@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayside.errors import InputError
 from wayside.jit import Table, kernel
 from wayside.policies.forecast import forecast
 from wayside.policies.plan import Forecast, Plan, clear, commit, commit_spread, commit_uploads
-from wayside.sim.observation import Decision, Observation
+from wayside.sim.observation import OUT_OF_RANGE, Decision, DecisionError, Observation, spell_out
 from wayside.sim.targets import SPEEDS, TARGETS
 
 _GROUP_TASKS = 6
@@ -20,12 +19,11 @@ def estimate(observation: Observation, decision: Decision | ArrayLike) -> Table[
     It uses the engine's formulas but only what the observation shows: classified levels, mean
     rates, and no later arrivals.
     """
-    target, speed, _ = decision if isinstance(decision, Decision) else Decision(decision)
     plan, rows = Plan.for_slots_like(observation), len(observation)
-    np.copyto(plan.target[:rows], target)
-    np.copyto(plan.speed[:rows], speed)
-    if not (np.isin(plan.speed, SPEEDS) & (plan.target >= 0) & (plan.target < TARGETS)).all():
-        raise InputError(f"targets must be from 0 to {TARGETS - 1}, speeds among {SPEEDS.tolist()}")
+    target, speed = plan.target[:rows], plan.speed[:rows]
+    spell_out(decision, target, speed, np.empty(rows, int))
+    if not (np.isin(speed, SPEEDS) & (target >= 0) & (target < TARGETS)).all():
+        raise DecisionError(OUT_OF_RANGE)
     estimate_plan(plan, observation)
     return plan.forecasts[: observation.slot.tasks]
 

@@ -15,6 +15,7 @@ from wayside.sim.targets import CLOUD, LOCAL, RSU
 from wayside.usercode import load_object
 
 PolicyMaker = Callable[[], Policy]
+PolicySource = str | PolicyMaker
 
 BUILT_IN: dict[str, PolicyMaker] = {
     "local": partial(Always, LOCAL),
@@ -26,7 +27,7 @@ BUILT_IN: dict[str, PolicyMaker] = {
 }
 
 
-def find_policy(source: str | PolicyMaker, stage: Stage | None = None) -> tuple[str, PolicyMaker]:
+def find_policy(source: PolicySource, stage: Stage | None = None) -> tuple[str, PolicyMaker]:
     """The name that a policy's results go under, and what makes a fresh one for each run.
 
     `source` is a built-in name, a folder written by `train`, `file.py:Class`, or a class.

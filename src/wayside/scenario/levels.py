@@ -35,4 +35,6 @@ class LevelSource:
         return self._classifier.classify(self._features(true_level))
 
     def _features(self, level: Ints) -> Floats:
-        return self._rng.standard_normal((len(level), _FEATURES)) + self._step * level[:, None]
+        features = self._rng.standard_normal((len(level), _FEATURES))
+        features += self._step * level[:, None]
+        return features

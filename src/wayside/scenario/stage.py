@@ -30,6 +30,14 @@ def load_scenario(source: ScenarioSource, overrides: config.Overrides | None = N
     return config.load(Scenario, config.locate(source, PRESETS), overrides)
 
 
+def name_of(source: ScenarioSource) -> str:
+    """What results call a scenario: its file's name, or its folder's for a `scenario.toml`."""
+    if isinstance(source, Scenario):
+        return "scenario"
+    file = Path(source).absolute()
+    return (file.parent.name if file.stem == "scenario" else file.stem) or "scenario"
+
+
 @dataclass(frozen=True)
 class Stage:
     """The traffic, the sites and any given tasks of a scenario. Runs share one and leave it be."""

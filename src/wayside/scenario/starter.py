@@ -22,7 +22,7 @@ def init(
     if file.exists():
         raise InputError(f"{file} exists. Remove it, or choose another --out.")
     if trace:
-        at_once = describe_trace(read_trace(trace, coordinates))["most_at_once"]
+        at_once = int(describe_trace(read_trace(trace, coordinates))["most_at_once"] or 0)
         values["mobility.trace"] = Path(os.path.relpath(trace, file.resolve().parent)).as_posix()
         values["rsus.count"] = min(max(8, round(at_once / _VEHICLES_PER_RSU)), 10_000)
         if coordinates:

@@ -44,6 +44,12 @@ def batches(stage: Stage, seed: int) -> Iterator[Batch]:
     return _generated(stage, seed)
 
 
+def expected_tasks(stage: Stage) -> float:
+    if stage.task_table is not None:
+        return len(table_tasks(stage, stage.task_table))
+    return stage.mean_vehicles * stage.scenario.workload.rate_hz * stage.duration_s
+
+
 def content_count(stage: Stage) -> int:
     if stage.task_table is not None:
         return int(stage.task_table.content.max()) + 1
@@ -92,7 +98,7 @@ def _from_table(stage: Stage, table: TaskTable) -> Iterator[Batch]:
 
 
 def _check_size(stage: Stage) -> None:
-    tasks_hz = stage.mean_vehicles * stage.scenario.workload.rate_hz
+    tasks_hz = expected_tasks(stage) / stage.duration_s
     for span_s, limit, name in (
         (stage.duration_s, MAX_TASKS, "run"),
         (min(stage.scenario.slot_s, stage.duration_s), MAX_TASKS_IN_A_SLOT, "slot"),
@@ -199,7 +205,8 @@ def _draw_sizes(kind: TaskType, count: int, rng: np.random.Generator) -> tuple[F
     size_bytes = np.ceil(1e3 * rng.uniform(*kind.size_kb, count))
     if kind.megacycles:
         return size_bytes, 1e6 * rng.uniform(*kind.megacycles, count)
-    return size_bytes, size_bytes * rng.uniform(*(kind.cycles_per_byte or (0, 0)), count)
+    least, most = kind.cycles_per_byte or (0.0, 0.0)
+    return size_bytes, size_bytes * rng.uniform(least, most, count)
 
 
 def _zipf_cdf(items: int, exponent: float) -> Floats:

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from wayside.errors import InputError
 from wayside.jit import Bundle, Floats, Ints, Record, Table
 from wayside.sim.rules import Rules
-from wayside.sim.targets import NONE, TARGETS
+from wayside.sim.targets import NONE, SPEEDS, TARGETS
 
 Flags = NDArray[np.bool_]
-_MEMBERS = (np.arange(2**TARGETS)[:, None] >> np.arange(TARGETS) & 1).astype(bool)
+_MEMBERS: Flags = (np.arange(2**TARGETS)[:, None] >> np.arange(TARGETS) & 1).astype(bool)
 
 
 class Slot(Record):
@@ -125,6 +126,11 @@ class Observation(Bundle):
             servers=self.servers[: self.slot.servers].copy(),
         )
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dict__:  # the engine writes into the tables without checking their size
+            raise AttributeError(f"an observation's {name} cannot be replaced")
+        super().__setattr__(name, value)
+
     def __len__(self) -> int:
         return int(self.slot["fragments"])  # type: ignore[index]  # quicker than the attribute
 
@@ -172,17 +178,17 @@ class Observation(Bundle):
     @property
     def mask(self) -> Flags:
         """Whether a target is in reach and allowed. `LOCAL` always is."""
-        return _MEMBERS[self.of_fragment("allowed")]
+        return _MEMBERS.take(self.of_fragment("allowed"), axis=0)
 
     @property
     def perturbed(self) -> Flags:
         """Whether the fragment would be perturbed, and spend its vehicle's budget."""
-        return _MEMBERS[self.of_fragment("perturbed")]
+        return _MEMBERS.take(self.of_fragment("perturbed"), axis=0)
 
     @property
     def cached(self) -> Flags:
         """Whether the target's cache holds the fragment's content."""
-        return _MEMBERS[self.of_fragment("cached")]
+        return _MEMBERS.take(self.of_fragment("cached"), axis=0)
 
     @property
     def rate_bps(self) -> Floats:
@@ -214,6 +220,27 @@ class Decision(NamedTuple):
     """0.25, 0.5, 0.75 or 1: the share of full speed at which it runs, if it runs on board."""
     admit: ArrayLike = True
     """Whether its server should cache it."""
+
+
+class DecisionError(InputError):
+    """A policy's answer was not a decision."""
+
+
+OUT_OF_RANGE = f"targets must be from 0 to {TARGETS - 1}, and speeds among {SPEEDS.tolist()}"
+
+
+def spell_out(decision: Decision | ArrayLike, targets: Ints, speeds: Floats, admits: Ints) -> None:
+    """Write a decision into arrays that have a row for each fragment."""
+    target, speed, admit = decision if isinstance(decision, Decision) else (decision, 1.0, True)
+    try:
+        np.copyto(targets, target)
+        np.copyto(speeds, speed)
+        np.copyto(admits, admit)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DecisionError(
+            f"a decision needs a whole-number target for each of the slot's {len(targets)} "
+            f"fragments, and may add a speed and an admission for each ({error})"
+        ) from None
 
 
 class Policy(Protocol):

@@ -139,7 +139,7 @@ def rate_bps(band_hz: float, signal_hz: float) -> float:
 
 @inline
 def mean_rate_bps(band_hz: float, signal_hz: float, fading: bool) -> float:
-    """`rate_bps` averaged over fading, by a fit to the exponential integral that is within 3%."""
+    """`rate_bps` averaged over fading, by a fit to the exponential integral (within 3.5%)."""
     if fading:
         signal_hz *= 0.5615 + 0.4385 / (1 + 0.55 * signal_hz / band_hz)
     return rate_bps(band_hz, signal_hz)

@@ -39,7 +39,7 @@ def forward(world: World, serial: int, band: int, size_bytes: float) -> None:
     if fragment.server == world.setup.cloud:
         arrival_s += cloud_delay_s(world, serial)
     if arrival_s > world.clock.now_s:
-        schedule(world, arrival_s, ARRIVED, serial)
+        schedule(world, min(arrival_s, task_at(world, fragment.task).drop_s), ARRIVED, serial)
     else:
         arrive(world, serial)
 

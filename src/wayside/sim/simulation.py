@@ -15,10 +15,10 @@ from wayside.scenario.workload import Batch, batches
 from wayside.sim import engine
 from wayside.sim.building import build_world
 from wayside.sim.heap import Entry
-from wayside.sim.observation import Decision, Observation
+from wayside.sim.observation import OUT_OF_RANGE, Decision, DecisionError, Observation, spell_out
 from wayside.sim.rules import TIME_TOLERANCE_S
 from wayside.sim.survey import survey
-from wayside.sim.targets import NONE, SPEEDS, TARGETS
+from wayside.sim.targets import NONE, TARGETS
 from wayside.sim.uavs import Squadron
 from wayside.sim.world import Fragment, Outcome, Task
 
@@ -61,17 +61,13 @@ class Simulation:
 
     def act(self, decision: Decision | ArrayLike) -> None:
         """Take the decision for the slot last observed. It is carried out by `next_slot`."""
-        target, speed, admit = decision if isinstance(decision, Decision) else (decision, 1.0, True)
         world, rows = self.world, self._pending
-        try:
-            np.copyto(world.chosen_target[:rows], target)
-            np.copyto(world.chosen_speed[:rows], speed)
-            np.copyto(world.chosen_admit[:rows], admit)
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"a decision needs a whole-number target for each of the slot's {rows} fragments, "
-                f"and may add a speed and an admission for each ({error})"
-            ) from None
+        spell_out(
+            decision,
+            world.chosen_target[:rows],
+            world.chosen_speed[:rows],
+            world.chosen_admit[:rows],
+        )
         self._pending = 0
 
     def run_with_target(self, target: int) -> None:
@@ -97,10 +93,7 @@ class Simulation:
                 self._check_drain()
                 self._order_uavs()
             elif status == engine.BAD_DECISION:
-                raise InputError(
-                    f"a decision's targets must be from 0 to {TARGETS - 1}, "
-                    f"and its speeds among {SPEEDS.tolist()}"
-                )
+                raise DecisionError(OUT_OF_RANGE)
             else:
                 self.world.clock.reported_tasks = self.world.clock.slot_end
                 self._retire()

@@ -48,14 +48,17 @@ class MapGrid:
     def count(self, x_m: Floats, y_m: Floats, weights: Floats | None = None) -> Floats:
         column = ((x_m - self.x_m) / self.cell_m).astype(int).clip(0, self.columns - 1)
         row = ((y_m - self.y_m) / self.cell_m).astype(int).clip(0, self.rows - 1)
-        return np.bincount(row * self.columns + column, weights, self.columns * self.rows) * 1.0
+        return np.bincount(row * self.columns + column, weights, self.columns * self.rows).astype(
+            float
+        )
 
 
 def latency_quantiles_s(histogram: Floats, shares: Floats) -> Floats:
     """Quantiles of a tally's latency histogram, to within 0.05%."""
     totals = histogram.cumsum()
     bins = totals.searchsorted(np.maximum(shares * totals[-1], 1))
-    return _LEAST_LATENCY_S * np.exp((bins + 0.5) / _BINS_PER_E)
+    latencies_s: Floats = _LEAST_LATENCY_S * np.exp((bins + 0.5) / _BINS_PER_E)
+    return latencies_s
 
 
 class Tally:
@@ -113,7 +116,7 @@ class Tally:
         self._sums.update(
             {field: fragments[field].sum() for field in fields},
             fragments=len(fragments),
-            private=np.count_nonzero(level),
+            private=int(np.count_nonzero(level)),
             under_protected=self._under_protected(misjudged),
             cloud_cycles=fragments["server_cycles"][kind == KIND_NAMES.index("cloud")].sum(),
         )
