@@ -1,0 +1,98 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wayside import config
+from wayside.config import InputPath, Positive, Section
+from wayside.errors import InputError
+
+
+class Link(Section):
+    rate_mbps: Positive = 1.0
+    table: InputPath | None = None
+    span_m: tuple[Positive, Positive] = (1.0, 2.0)
+
+
+class Settings(Section):
+    name: str = ""
+    link: Link = Link()
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, *assignments):
+        file = tmp_path / "settings.toml"
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return config.load(Settings, file, config.parse_overrides(assignments))
+
+    return load
+
+
+def test_an_override_is_toml_or_else_a_bare_string():
+    parsed = config.parse_overrides(["a.b=1e3", "c = [1, 2]", "d=x=y.csv", 'e="7"', "f=true"])
+    assert parsed == {"a.b": 1000, "c": [1, 2], "d": "x=y.csv", "e": "7", "f": True}
+    with pytest.raises(InputError, match=r"section\.key=VALUE"):
+        config.parse_overrides(["a.b"])
+
+
+def test_overrides_win_and_leave_the_rest(load):
+    settings = load('name = "a"\nlink = {rate_mbps = 2, span_m = [3, 4]}', "link.rate_mbps=5")
+    assert settings == Settings(name="a", link=Link(rate_mbps=5, span_m=(3, 4)))
+    assert config.override(settings, {"name": "b"}) == Settings(name="b", link=settings.link)
+
+
+def test_a_file_saved_on_windows_reads_the_same(load):
+    assert load("\ufeff[link]\r\nrate_mbps = 2\r\n") == load("[link]\nrate_mbps = 2\n")
+
+
+def test_paths_start_at_the_file_or_for_overrides_at_the_working_folder(
+    load, tmp_path, monkeypatch
+):
+    (tmp_path / "work").mkdir()
+    for folder in (tmp_path, tmp_path / "work"):
+        (folder / "t.csv").touch()
+    monkeypatch.chdir(tmp_path / "work")
+    assert load('link.table = "t.csv"').link.table == tmp_path / "t.csv"
+    assert load("", "link.table=t.csv").link.table == tmp_path / "work/t.csv"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("[link]\nrate_mpbs = 1", r"link\.rate_mpbs: unknown key\. Did you mean rate_mbps\?"),
+        ("zzz = 1", "zzz: unknown key. The keys here: name, link"),
+        ("link.rate_mbps = -1", r"link\.rate_mbps: should be greater than 0, not -1"),
+        ("link.rate_mbps = nan", r"link\.rate_mbps: should be a finite number"),
+        ('link.rate_mbps = "2"', r"link\.rate_mbps: should be a valid number"),
+        ("link.span_m = [1, 0]", r"link\.span_m\[1\]: should be greater than 0"),
+        ('link.table = "absent.csv"', r"link\.table: .*absent\.csv does not exist"),
+        ("\nname = ", "not valid TOML.*line 2|not valid TOML.*end of document"),
+        ('name = "a"'.encode("utf-16"), "not valid TOML in UTF-8"),
+    ],
+)
+def test_a_fault_in_the_file_is_named_by_file_and_key(load, content, message):
+    with pytest.raises(InputError, match=rf"settings\.toml: ({message})"):
+        load(content)
+
+
+@pytest.mark.parametrize(
+    "assignment", ["link.rate_mbps=0", "link.rat=1", "lnk.rate_mbps=1", "link.span_m=[1, 0]"]
+)
+def test_a_fault_in_an_override_is_not_blamed_on_the_file(load, assignment):
+    with pytest.raises(InputError, match=r"^--set "):
+        load("", assignment)
+
+
+def test_an_unknown_source_lists_the_presets(tmp_path):
+    (tmp_path / "town.toml").touch()
+    assert config.locate("town", tmp_path) == tmp_path / "town.toml"
+    with pytest.raises(InputError, match=r"twon: no such file.*\(town\)"):
+        config.locate("twon", tmp_path)
+
+
+@given(name=st.text(), rate_mbps=st.floats(1e-300, 1e15))
+def test_dumped_settings_read_back(tmp_path_factory, name, rate_mbps):
+    settings = Settings(name=name, link=Link(rate_mbps=rate_mbps))
+    file = tmp_path_factory.getbasetemp() / "dumped.toml"
+    file.write_text(config.dumps(settings), encoding="utf-8")
+    assert config.load(Settings, file) == settings

@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from wayside.errors import InputError
+from wayside.folders import MANIFEST, SUMMARY, result_folder, write_whole
+
+
+def run(out, files, overwrite=False, error=None):
+    with result_folder(out, "study", overwrite=overwrite) as folder:
+        for name, text in files.items():
+            (folder.draft / name).write_text(text)
+        assert not (folder.path / SUMMARY).exists() or overwrite
+        if error:
+            raise error
+    return folder.path
+
+
+def visible(folder):
+    return {path.name: path.read_text() for path in folder.glob("[!.]*") if path.name != MANIFEST}
+
+
+def test_results_appear_with_a_manifest_of_files_and_versions(tmp_path):
+    files = {SUMMARY: "1", "report.html": "2"}
+    assert visible(run(tmp_path / "new/out", files)) == files
+    manifest = json.loads((tmp_path / "new/out" / MANIFEST).read_text())
+    assert manifest["files"] == sorted(files)
+    assert {"python", "wayside", "numpy"} <= manifest["versions"].keys()
+
+
+def test_runs_without_out_each_get_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert len({run(None, {SUMMARY: "1"}) for _ in range(3)}) == 3
+
+
+def test_earlier_results_are_replaced_only_on_request_and_other_files_stay(tmp_path):
+    run(tmp_path, {SUMMARY: "old", "records.csv": "old"})
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="--overwrite"):
+        run(tmp_path, {SUMMARY: "new"})
+    assert visible(tmp_path)[SUMMARY] == "old"
+    run(tmp_path, {SUMMARY: "new"}, overwrite=True)
+    assert visible(tmp_path) == {SUMMARY: "new", "notes.txt": "mine"}
+
+
+def test_a_users_file_with_a_results_name_is_kept(tmp_path):
+    run(tmp_path, {SUMMARY: "old"})
+    (tmp_path / "records.csv").write_text("mine")
+    run(tmp_path, {SUMMARY: "new", "records.csv": "rows"}, overwrite=True)
+    assert sorted(visible(tmp_path).values()) == ["mine", "new", "rows"]
+
+
+def test_a_folder_that_no_run_wrote_is_never_overwritten(tmp_path):
+    (tmp_path / "scenario.toml").write_text("mine")
+    with pytest.raises(InputError, match=r"scenario\.toml"):
+        run(tmp_path, {SUMMARY: "1", "scenario.toml": "resolved"}, overwrite=True)
+    assert visible(tmp_path) == {"scenario.toml": "mine"}
+
+
+def test_an_interrupted_run_leaves_the_earlier_results(tmp_path):
+    run(tmp_path, {SUMMARY: "old"})
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, {SUMMARY: "half"}, overwrite=True, error=KeyboardInterrupt)
+    assert visible(tmp_path) == {SUMMARY: "old"}
+
+
+def test_the_draft_of_a_killed_run_is_not_published(tmp_path):
+    (tmp_path / ".draft").mkdir()
+    (tmp_path / ".draft/half.csv").touch()
+    assert visible(run(tmp_path, {SUMMARY: "1"})) == {SUMMARY: "1"}
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    with result_folder(tmp_path, "study"), pytest.raises(InputError, match="another run"):
+        run(tmp_path, {SUMMARY: "1"}, overwrite=True)
+
+
+def test_write_whole_replaces_a_file_and_leaves_nothing_else(tmp_path):
+    for data in (b"a longer text", b"short"):
+        write_whole(tmp_path / "state/file", data)
+    assert [path.read_bytes() for path in (tmp_path / "state").iterdir()] == [b"short"]
