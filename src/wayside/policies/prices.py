@@ -12,6 +12,7 @@ from wayside.sim.observation import Observation
 from wayside.sim.targets import LOCAL, NONE
 
 _MEMORY_TASKS = 1000
+_MOST_LOCAL_PRESSURE = 0.8  # in overload some work must be lost, and it harms fewest on board
 _MOST_RISK_COST = 20.0  # so that one task on a knife's edge does not set the prices
 
 
@@ -82,7 +83,10 @@ def price(prices: Prices, plan: Plan, seen: Observation, index: int) -> float:
         jobs = leg.service_s * server.cpu_hz / demand.cycles * _lasting(seen, leg.computed_s)
         weight = tariff.local if leg.target == LOCAL else tariff.cpu
         held_s = leg.wait_s + leg.service_s / (2 * server.cores)
-        queued_s += weight * prices.pressure[leg.server] * jobs * held_s
+        pressure = prices.pressure[leg.server]
+        if leg.target == LOCAL:
+            pressure = min(pressure, _MOST_LOCAL_PRESSURE)
+        queued_s += weight * pressure * jobs * held_s
         spent += leg.perturbed
     scarcity = 1 - task.perturbations_left / max(rules.perturbations, 1)
     return (
