@@ -10,6 +10,7 @@ from wayside.scenario.stage import Stage
 
 ALGORITHMS = {
     "ctma-ac": "wayside.learning.actor_critic:ActorCritic",
+    "ddrl": "wayside.learning.ddrl.learner:DdrlLearner",
     "sac": "wayside.learning.baselines:SacLearner",
     "dqn": "wayside.learning.baselines:DqnLearner",
 }

@@ -16,11 +16,11 @@ Width = Annotated[int, Field(ge=1, le=1024, strict=True)]
 class Replay(Section):
     """What the algorithms that learn from a replay pool have in common."""
 
-    decisions: Annotated[int, Field(ge=1, le=10**9, strict=True)] = 240_000
+    decisions: Annotated[int, Field(ge=1, le=10**9, strict=True)] = 120_000
     """Fragments to decide, in all."""
-    updates: PositiveCount = 4000
+    updates: PositiveCount = 2000
     """Gradient steps, in all."""
-    rounds: PositiveCount = 100
+    rounds: PositiveCount = 60
     """Deciding and updating take turns this many times."""
     episodes_at_once: Annotated[int, Field(ge=1, le=256, strict=True)] = 16
     """Episodes that run side by side."""
@@ -44,6 +44,8 @@ class Replay(Section):
     """How much a decision cares for the next task of its slot. Its own task counts in full."""
     slot_discount: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.0
     """How much it cares for the next slot."""
+    reward_scale: Positive = 1.0
+    """The size that a typical move's reward is brought to."""
     masked: bool = True
     """Whether forbidden moves are ruled out in training too. If not, they run on board."""
     penalty: NonNegative = 0.1
@@ -65,7 +67,7 @@ class CtmaAc(Replay):
     shared: bool = True
     """One actor and critic for all vehicles, which fits any fleet; or a pair for each vehicle."""
     entropy: NonNegative = 0.05
-    """The reward for keeping choices open, as a share of a typical move's cost."""
+    """The weight of entropy in the actors' objective."""
 
 
 class Sac(Replay):
@@ -82,6 +84,44 @@ class Dqn(Replay):
     """The share of moves that are random."""
 
 
+class Proposing(Section):
+    """DDRL's networks and memory. The defaults are those for problems other than scenarios."""
+
+    networks: Annotated[int, Field(ge=1, le=64, strict=True)] = 3
+    """How many propose."""
+    hidden: Annotated[tuple[Width, ...], Field(min_length=1, max_length=8)] = (120, 80)
+    """Units in each hidden layer."""
+    batch_size: Annotated[int, Field(ge=1, le=8192, strict=True)] = 32
+    """Picks in each network's mini-batch."""
+    learning_rate: Annotated[float, Field(gt=0, le=1, strict=True)] = 0.01
+    """Adam's step size."""
+    anneal: bool = True
+    """Whether the step size falls to 0 as training goes on."""
+    memory_size: Annotated[int, Field(ge=1, le=10**6, strict=True)] = 1024
+    """Picks that the shared memory holds."""
+    draws: Annotated[int, Field(ge=0, le=256, strict=True)] = 16
+    """Proposals that each network draws from its odds in training; with 0, its likeliest."""
+
+
+class Ddrl(Proposing):
+    """Distributed deep reinforcement learning: networks propose, and the cost model picks."""
+
+    hidden: Annotated[tuple[Width, ...], Field(min_length=1, max_length=8)] = (32, 32)
+    """Units in each hidden layer."""
+    memory_size: Annotated[int, Field(ge=1, le=10**6, strict=True)] = 4096
+    """Fragments that the shared memory holds, at 1.5 kB each."""
+    draws: Annotated[int, Field(ge=0, le=256, strict=True)] = 1
+    """Proposals that each network draws from its odds in training; with 0, its likeliest."""
+    rounds: PositiveCount = 60
+    """Deciding and updating take turns this many times."""
+    decisions_per_round: PositiveCount = 1500
+    """Fragments to decide in a round."""
+    updates_per_round: PositiveCount = 50
+    """Gradient steps in a round."""
+    episode_s: Positive = 300.0
+    """An episode is a stretch of the scenario of at most this length, cut off by a round's end."""
+
+
 class Training(Section):
     """How a policy is trained and judged."""
 
@@ -94,6 +134,7 @@ class Training(Section):
     checkpoint_s: NonNegative = 10.0
     """The least time between checkpoints."""
     ctma_ac: CtmaAc = CtmaAc()
+    ddrl: Ddrl = Ddrl()
     sac: Sac = Sac()
     dqn: Dqn = Dqn()
 

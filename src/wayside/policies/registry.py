@@ -8,6 +8,7 @@ from pathlib import Path
 from wayside.errors import InputError
 from wayside.policies.baselines import Always, Random
 from wayside.policies.learned.folder import load_policy
+from wayside.policies.learned.portable.policy import Learned
 from wayside.policies.planners import Greedy, Optimizer
 from wayside.scenario.stage import Stage
 from wayside.sim.observation import Policy
@@ -24,6 +25,7 @@ BUILT_IN: dict[str, PolicyMaker] = {
     "random": Random,
     "greedy": Greedy,
     "optimizer": Optimizer,
+    "learned": Learned,
 }
 
 

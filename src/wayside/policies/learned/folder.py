@@ -12,6 +12,7 @@ from wayside.errors import InputError
 from wayside.policies.learned.features import FEATURE_NAMES, Singles
 from wayside.policies.learned.network import Network
 from wayside.policies.learned.policy import LearnedPolicy
+from wayside.policies.learned.proposals import Proposals
 from wayside.scenario.stage import Stage
 from wayside.sim.observation import Policy
 
@@ -30,6 +31,8 @@ class Trained:
     members: Members = "shared"
 
     def policy(self) -> Policy:
+        if self.members == "proposals":
+            return Proposals(self.network)
         return LearnedPolicy(self.network, per_vehicle=self.members == "per-vehicle")
 
 

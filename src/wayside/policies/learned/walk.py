@@ -22,6 +22,8 @@ from wayside.sim.targets import LOCAL, NONE, SPEEDS, TARGETS
 OWN_MEMBER = -1
 """In place of a member of a network: for each task, the one that has its vehicle's number."""
 
+_NO_NOISE = np.zeros((1, MOVES), np.float32)
+
 
 class Walk:
     """Call `begin`, then `describe` and `choose` for each fragment, then `decision`.
@@ -61,11 +63,17 @@ class Walk:
         return features
 
     def play(
-        self, seen: Observation, network: Network, member: int = 0, features: Singles | None = None
+        self,
+        seen: Observation,
+        network: Network,
+        member: int = 0,
+        features: Singles | None = None,
+        noise: Singles | None = None,
     ) -> Decision:
         """Give each fragment in turn the allowed move that a member scores highest.
 
-        `features`, with room for every fragment, gets what the member saw.
+        `features`, with room for every fragment, gets what the member saw. `noise`, fragments ×
+        moves, is added to the scores.
         """
         self._turn_to(seen)
         if network is not self._network:
@@ -73,8 +81,9 @@ class Walk:
         rows, plan = len(seen), self.plan
         admit, features = np.empty(rows, bool), self._one if features is None else features
         parameters, sizes = network.parameters, network.sizes
+        noise = _NO_NOISE if noise is None else noise
         if not _play(
-            self.draft, plan, seen, parameters, sizes, member, self._scratch, features, admit
+            self.draft, plan, seen, parameters, sizes, member, self._scratch, features, noise, admit
         ):
             raise ValueError(f"the network has only {network.members} members")
         return Decision(plan.target[:rows].copy(), plan.speed[:rows].copy(), admit)
@@ -125,6 +134,7 @@ def _play(
     member: int,
     scratch: Singles,
     features: Singles,
+    noise: Singles,
     admit: np.ndarray,
 ) -> bool:
     begin(draft, plan, seen)
@@ -136,6 +146,7 @@ def _play(
         describe(draft, plan, seen, row, seeing)
         width, best = forward(parameters[own], sizes, scratch, seeing), LOCAL
         for move in range(MOVES):
+            scratch[0, move * width] += noise[row % len(noise), move]
             if seeing[move, ALLOWED] and scratch[0, move * width] > scratch[0, best * width]:
                 best = move
         admit[row] = width == 1 or scratch[0, best * width + 1] > 0

@@ -1,0 +1,1 @@
+"""Training the built-in policy `learned`, by imitating `optimizer` on varied scenarios."""
