@@ -10,8 +10,12 @@ import typer
 from wayside.cli.classify import classify
 from wayside.cli.compare import compare
 from wayside.cli.federate import federate
+from wayside.cli.identity import app as identity_app
 from wayside.cli.init import init
 from wayside.cli.ledger import app as ledger_app
+from wayside.cli.serve import app as serve_app
+from wayside.cli.study import study
+from wayside.cli.testbed import testbed
 from wayside.cli.trace import trace
 from wayside.cli.train import train
 from wayside.errors import CheckError, InputError
@@ -29,6 +33,10 @@ app.command()(init)
 app.command()(trace)
 app.command()(train)
 app.command()(federate)
+app.command()(study)
+app.command()(testbed)
+app.add_typer(serve_app, name="serve")
+app.add_typer(identity_app, name="identity")
 app.add_typer(ledger_app, name="ledger")
 app.add_typer(classify, name="classify")
 

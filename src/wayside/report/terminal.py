@@ -21,7 +21,7 @@ def comparison_table(summary: Mapping[str, Any]) -> Table:
     if results.bound:
         rows.append((BOUND_NAME, results.bound))
     metrics = measured(HEADLINE, results.policies)
-    caption = _plain(verdict(results))
+    caption = plain(verdict(results))
     if len(results.seeds) > 1:
         caption.append(" ± gives the 95% interval.")
 
@@ -40,7 +40,7 @@ def comparison_table(summary: Mapping[str, Any]) -> Table:
         table.add_column(f"{title}\n{metric.unit}", justify="right", overflow="fold")
     columns = [column(metric, [stats for _, stats in rows]) for metric in metrics]
     for (name, _), *readings in zip(rows, *columns, strict=True):
-        table.add_row(_plain(name), *map(_cell, readings))
+        table.add_row(plain(name), *map(_cell, readings))
     return table
 
 
@@ -49,6 +49,6 @@ def _cell(reading: Reading) -> Text:
     return text.append("\n" + reading.margin, style="dim") if reading.margin else text
 
 
-def _plain(text: str) -> Text:
+def plain(text: str) -> Text:
     """Users' text, free of Rich's markup and of the terminal's control characters."""
     return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))

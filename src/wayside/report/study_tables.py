@@ -1,0 +1,102 @@
+"""A study's tables, as text that the page, the terminal and LaTeX all show alike."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from wayside.report import metrics as m
+from wayside.report import study_summary as s
+from wayside.report.metrics import Metric
+from wayside.report.page import Cell, Table
+from wayside.report.results import Stat
+from wayside.report.study_summary import StudySummary, describe, text_of
+
+_KNOWN = (
+    *m.HEADLINE,
+    m.ENTROPY,
+    Metric("cache_hit_rate", "Cache hits", "%", 100),
+    Metric("reward_ratio", "Optimizer's cost over the policy's"),
+    Metric("accuracy", "Accuracy", "%", 100),
+    Metric("mae", "Mean absolute error"),
+    Metric("loss", "Loss"),
+    Metric("epsilon", "Epsilon"),
+    Metric("delivery_ratio", "Delivered", "%", 100),
+    Metric("dropout_rate", "Dropped out", "%", 100),
+    Metric("update_loss_rate", "Updates lost", "%", 100),
+    Metric("packet_loss", "Packets lost", "%", 100),
+    Metric("round_s", "Round time", "s"),
+    Metric("round_vehicle_mb", "Sent by vehicles", "MB/round"),
+    Metric("upload_energy_j", "Vehicle energy", "J/upload"),
+)
+_METRICS = {metric.key: metric for metric in _KNOWN}
+
+
+def metric_for(key: str) -> Metric:
+    return _METRICS.get(key) or Metric(key, key)
+
+
+def means(summary: StudySummary) -> Table:
+    return _table(summary, summary.cells, summary.metrics, f"Means. {intervals(summary)}")
+
+
+def changes(summary: StudySummary) -> Table:
+    reference = describe(summary.reference, summary.reference)
+    caption = (
+        f"How much higher (+) or lower (-) the mean is with {reference} than in each row, on the "
+        f"same seeds. {intervals(summary)} The intervals are not widened for their number."
+    )
+    return _table(summary, summary.changes, summary.metrics, caption, relative=True)
+
+
+def front(summary: StudySummary) -> Table:
+    caption = (
+        "The Pareto front: no other policy or choice of "
+        f"{', '.join(summary.front_axes) or 'settings'} has means that are as good in every column "
+        f"and better in one. {intervals(summary)}"
+    )
+    return _table(summary, [c for c in summary.cells if c.on_front], summary.pareto, caption)
+
+
+def failures(summary: StudySummary) -> Table:
+    rows = [
+        [each.error, describe(each.place, summary.varied), str(each.seed)]
+        for each in summary.failures
+    ]
+    caption = "A policy has no mean at a point where a run failed. A repeat tries these again."
+    return Table(["Error", "Where", "Seed"], rows, caption)
+
+
+def intervals(summary: StudySummary) -> str:
+    """What the intervals cover."""
+    if summary.seeds == 1:
+        return "One seed gives no interval."
+    text = f"± gives the 95% interval over {summary.seeds} seeds"
+    if summary.training_seeds > 1:
+        return f"{text}, and for a trained policy over its {summary.training_seeds} trainings."
+    if summary.training_seeds:
+        return f"{text}. Each learner was trained once, so it leaves out the luck of training."
+    return f"{text}."
+
+
+def _table(
+    summary: StudySummary,
+    entries: Sequence[s.Cell | s.Change],
+    keys: Sequence[str],
+    caption: str,
+    *,
+    relative: bool = False,
+) -> Table:
+    metrics = [metric_for(key) for key in keys]
+    if relative:
+        metrics = [replace(metric, unit="%", scale=100) for metric in metrics]
+    stats = [
+        {k: Stat(mean=v.mean, ci95=v.ci95, seeds=[]) for k, v in e.metrics.items() if k in keys}
+        for e in entries
+    ]
+    columns = [m.column(metric, stats, signed=relative) for metric in metrics]
+    rows = []
+    for entry, *readings in zip(entries, *columns, strict=True):
+        absent = "failed" if isinstance(entry, s.Cell) and entry.failed else ""
+        labels = [Cell(text_of(entry.place[axis])) for axis in summary.varied]
+        rows.append([*labels, *(Cell(each.mean or absent, each.margin) for each in readings)])
+    header = [*map(Cell, summary.varied), *(Cell(each.title, each.unit) for each in metrics)]
+    return Table(header, rows, caption)

@@ -1,0 +1,162 @@
+"""From a study to its runs. Every point's settings are checked before anything runs."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wayside import config
+from wayside.errors import InputError, require_extra
+from wayside.federation import job as jobs
+from wayside.learning import settings as training
+from wayside.learning.algorithms import ALGORITHMS, section_name
+from wayside.ledger import EXTRA_MODULES
+from wayside.policies.registry import BUILT_IN, find_policy
+from wayside.scenario import stage as scenarios
+from wayside.scenario.schema import Scenario
+from wayside.studies.sweep.grid import Point, points_of, resolve
+from wayside.studies.sweep.parcels import Packer
+from wayside.studies.sweep.schema import Study
+from wayside.studies.sweep.work import Bound, Federation, Simulation, Training, Work
+
+MAX_RUNS = 200_000
+FEDERATED = "federated"
+"""What stands for the policy in the rows of a job."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A run and its place in the table. Rows with the same inputs share one run."""
+
+    point: Point
+    policy: str
+    seed: int
+    work: Work
+    bound: Bound | None = None
+
+
+def rows_of(study: Study, packer: Packer) -> list[Row]:
+    policies = {} if study.job else _policies(study, packer)
+    runs = math.prod(map(len, study.sweep.values())) * max(len(policies), 1) * study.seeds
+    if runs > MAX_RUNS:
+        raise InputError(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Split the study.")
+    rows: list[Row] = []
+    for point in points_of(study):
+        scenario, job = settings_at(study, point)
+        packed = packer.pack(scenario) if scenario else None
+        if job:
+            rows += _federated(study, point, job, packed, packer)
+        elif packed:
+            rows += _offloading(study, point, policies, packed, packer)
+    return rows
+
+
+def settings_at(study: Study, point: Point) -> tuple[Scenario | None, jobs.Job | None]:
+    """The scenario and the job at `point`, as far as the study has them."""
+    settings = point.settings()
+    if not study.job:
+        return _scenario(study, settings), None
+    if "seed" in settings:
+        raise InputError("seed: a study sets it for each run. Give the number of seeds instead.")
+    own = {"scenario": study.scenario} if study.scenario else {}
+    file = config.locate(study.job, jobs.PRESETS)
+    job = resolve(jobs.Job, file, own | _outside("scenario", settings))
+    changes = _under("scenario", settings)
+    if job.scenario:
+        return resolve(Scenario, config.locate(job.scenario, scenarios.PRESETS), changes), job
+    if changes:
+        raise InputError(f"scenario.{next(iter(changes))}: the job has no scenario. Give it one.")
+    return None, job
+
+
+def resolved_input(study: Study) -> dict[str, str]:
+    """As TOML by file name: the study, and every setting at its first point."""
+    scenario, job = settings_at(study, next(points_of(study)))
+    files = {
+        "study.toml": study.model_copy(update={"quick": None}),
+        "first-scenario.toml": scenario,
+        "first-job.toml": job,
+    }
+    return {name: config.dumps(settings) for name, settings in files.items() if settings}
+
+
+def _policies(study: Study, packer: Packer) -> dict[str, str | None]:
+    """Each policy by name: packed, or None if the study trains it."""
+    policies: dict[str, str | None] = {}
+    for source in dict.fromkeys(study.policies or BUILT_IN):
+        if source in ALGORITHMS:
+            require_extra("learn", "torch", "stable_baselines3")
+            name, packed = source, None
+        else:
+            name = _name_of(source)
+            is_folder = source not in BUILT_IN and Path(source).is_dir()
+            packed = packer.pack(Path(source) if is_folder else source)
+        if name in policies:
+            raise InputError(f"policies: two are named {name}. Rename one of them.")
+        policies[name] = packed
+    return policies
+
+
+def _name_of(source: str) -> str:
+    if source not in BUILT_IN and ".py:" not in source and not Path(source).is_dir():
+        raise InputError(
+            f"policies: {Path(source).name} is no policy, and {source} is no folder. Give one of "
+            f"{', '.join([*BUILT_IN, *ALGORITHMS])}, a folder written by train, or file.py:Class."
+        )
+    return find_policy(source)[0]
+
+
+def _offloading(
+    study: Study, point: Point, policies: Mapping[str, str | None], scenario: str, packer: Packer
+) -> Iterator[Row]:
+    if None not in policies.values() and (keys := _under("train", point.settings())):
+        raise InputError(
+            f"train.{next(iter(keys))}: no policy here is trained. Remove the key, or add one of "
+            f"{', '.join(ALGORITHMS)} to policies."
+        )
+    bounds = [Bound(scenario, seed) if study.bound else None for seed in range(study.seeds)]
+    for name, packed in policies.items():
+        versions: list[Any] = [packed] if packed else _trainings(study, point, name, packer)
+        for seed, bound in enumerate(bounds):
+            work = Simulation(scenario, versions[seed % len(versions)], seed)
+            yield Row(point, name, seed, work, bound)
+
+
+def _scenario(study: Study, settings: config.Overrides) -> Scenario:
+    file = config.locate(study.scenario or "", scenarios.PRESETS)
+    return resolve(Scenario, file, _outside("train", settings))
+
+
+def _trainings(study: Study, point: Point, algorithm: str, packer: Packer) -> list[Training]:
+    """They hold only this algorithm's settings, so that a change to another's repeats nothing."""
+    source = study.training_settings
+    file = config.locate(source, training.PRESETS) if source else None
+    keys = {f"train.{key}": value for key, value in _under("train", point.settings()).items()}
+    chosen = resolve(training.TrainingFile, file, keys)
+    used = {"validations", "validation_tasks", section_name(algorithm)}
+    settings = chosen.train.model_dump_json(include=used)
+    scenario = packer.pack(_scenario(study, point.settings(without=study.train_across)))
+    return [Training(scenario, algorithm, settings, seed) for seed in range(study.training_seeds)]
+
+
+def _federated(
+    study: Study, point: Point, job: jobs.Job, scenario: str | None, packer: Packer
+) -> Iterator[Row]:
+    require_extra("federate", "torch")
+    if job.ledger.node or job.ledger.ipfs:
+        raise InputError("ledger: a study would write each run to your node. Remove node and ipfs.")
+    if job.ledger.enabled:
+        require_extra("ledger", *EXTRA_MODULES)
+    packed = packer.pack(job.model_copy(update={"scenario": None, "seed": None}))
+    for seed in range(study.seeds):
+        yield Row(point, FEDERATED, seed, Federation(packed, scenario, seed))
+
+
+def _under(section: str, settings: config.Overrides) -> dict[str, Any]:
+    prefix = f"{section}."
+    return {k.removeprefix(prefix): v for k, v in settings.items() if k.startswith(prefix)}
+
+
+def _outside(section: str, settings: config.Overrides) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if not key.startswith(f"{section}.")}
