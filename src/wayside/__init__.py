@@ -8,6 +8,7 @@ from typing import Any
 
 _HOMES = {
     "compare": "studies.compare",
+    "train": "studies.train",
     "federate": "studies.federate",
     "init": "scenario.starter",
     "read_trace": "scenario.traces",

@@ -65,7 +65,7 @@ class ActorCritic(ReplayLearner[CtmaAc]):
         critic_loss = torch.nn.functional.mse_loss(taken, target, reduction="sum")
 
         self.optimizers[0].zero_grad()
-        ((actor_loss + critic_loss) / self.settings.batch_size).backward()
+        torch.autograd.backward((actor_loss + critic_loss) / self.settings.batch_size)
         self.optimizers[0].step()
         with torch.no_grad():
             torch._foreach_lerp_(self._targets, self._weights, self.settings.tau)
@@ -74,7 +74,7 @@ class ActorCritic(ReplayLearner[CtmaAc]):
         return Trained(self.actor.network(), "shared" if self.settings.shared else "per-vehicle")
 
     def _values(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
-        """The critics' values of all moves, and with gradients those of the moves that were made."""
+        """The critics' values of all moves and, with gradients, of the moves that were made."""
         moves = batch.actions.long()
         if self.settings.network == "flat":
             values = self.critic.scores(batch.features)

@@ -23,7 +23,7 @@ Info = dict[str, Any]
 S = TypeVar("S", bound=Slots)
 
 
-def observation_space() -> spaces.Box:
+def observation_space() -> spaces.Space[Any]:
     return spaces.Box(-LIMIT, LIMIT, (MOVES, FEATURES), np.float32)
 
 
@@ -59,7 +59,7 @@ class Terms:
         return run
 
     def step(self, episode: Episode | None, move: int, features: Singles) -> tuple[float, bool]:
-        """Make a move from `features`, and replace them. Gives the reward, and if it was the last."""
+        """Move from `features` and replace them. Gives the reward, and whether that is all."""
         if episode is None or episode.over:
             raise gymnasium.error.ResetNeeded("call reset to begin an episode")
         penalty = self.penalty_for(move, features)

@@ -38,7 +38,8 @@ class Slots:
         self._simulation = Simulation(stage, seed)
         self._simulation.take_outcomes()
         self._open: dict[int, tuple[int, float]] = {}
-        self._moves = 0
+        self.moves = 0
+        """Fragments in the slots before the one in hand."""
         self._next_slot()
 
     @classmethod
@@ -55,8 +56,8 @@ class Slots:
         draft, tasks = self.walk.draft, len(self.vehicles)
         forecasts = draft.standings["cost"][:tasks] + draft.outlook.entropy_cost / tasks
         for serial, end, forecast in zip(self._serials, self.ends, forecasts.tolist(), strict=True):
-            self._open[serial] = self._moves + end - 1, forecast
-        self._moves += self.ends[-1]
+            self._open[serial] = self.moves + end - 1, forecast
+        self.moves += self.ends[-1]
         self._simulation.act(self.walk.decision())
         self._next_slot()
         ended = []

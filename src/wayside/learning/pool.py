@@ -61,10 +61,11 @@ class Pool:
             rewards, self._discounts[row] = zip(*results, strict=True)
             self._rewards[row] += rewards
         if not self._unit:
-            self._unit = float(np.abs(self._rewards[: self.steps]).mean()) or 1.0
+            typical = float(np.abs(self._rewards[: self.steps]).mean()) or 1.0
+            self._unit = typical / self._settings.reward_scale
 
     def sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Batch:
-        """Decisions drawn evenly, with rewards in units of the first round's typical one."""
+        """Decisions drawn evenly, with rewards scaled by the first round's typical one."""
         first, size = max(0, self.steps - self._rows) * self.width, self._rows * self.width
         drawn = rng.integers(first, (self.steps - 1) * self.width, shape)
         cells = np.stack([drawn, drawn + self.width]) % size

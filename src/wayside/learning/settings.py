@@ -80,8 +80,12 @@ class Sac(Replay):
 class Dqn(Replay):
     """Deep Q-learning."""
 
-    epsilon: Fraction = 0.2
-    """The share of moves that are random."""
+    learning_rate: Annotated[float, Field(gt=0, le=1, strict=True)] = 1e-3
+    """Adam's step size."""
+    reward_scale: Positive = 0.1
+    """The size that a typical move's reward is brought to. DQN's loss plays down errors over 1."""
+    epsilon: Fraction = 0.05
+    """The share of moves that are random, after a first round in which all are."""
 
 
 class Proposing(Section):

@@ -19,7 +19,7 @@ from wayside.policies.learned.folder import Trained, save_policy
 from wayside.policies.registry import BUILT_IN
 from wayside.progress import progress, stderr
 from wayside.report.training import write_report
-from wayside.scenario.stage import ScenarioSource, Stage
+from wayside.scenario.stage import ScenarioSource, Stage, name_of
 from wayside.studies.statistics import over_seeds
 
 CHECKPOINT = ".checkpoint"
@@ -56,7 +56,7 @@ def train(
         raise InputError(f"--seed {seed}: give a whole number from 0 to 2^63 - 1")
     of_training, of_scenario = _split(overrides or {}, algorithm)
     training, stage = load_training(settings, of_training), Stage.load(scenario, of_scenario)
-    name = Path(scenario).stem if isinstance(scenario, str | Path) else "scenario"
+    name = name_of(scenario)
     learner = make_learner(algorithm, stage, training, seed)
     validation = trials(stage, VALIDATION_SEEDS, training.validation_tasks)
     with result_folder(out, f"{algorithm}-{name}", overwrite=overwrite) as folder:

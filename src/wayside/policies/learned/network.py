@@ -36,7 +36,7 @@ class Network:
 
     def scores(self, features: Singles, members: Ints | int = 0) -> Singles:
         """Fragments × moves, from fragments × moves × features and the member for each."""
-        chosen = np.zeros(len(features), int) + members
+        chosen = np.full(len(features), members, int)
         if features.shape[1:] != (MOVES, FEATURES) or (chosen // self.members).any():
             raise ValueError(f"give {MOVES} × {FEATURES} features, and one of the members")
         scores = np.empty((len(features), MOVES), np.float32)
