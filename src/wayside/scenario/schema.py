@@ -14,11 +14,10 @@ from wayside.config import (
 )
 from wayside.scenario.mobility import Mobility
 from wayside.scenario.protection import Privacy
-from wayside.scenario.spans import Span
+from wayside.scenario.spans import Cores, Span
 from wayside.scenario.workload_schema import Workload
 
 Decibels = Annotated[float, Field(ge=-100, le=100, strict=True)]
-Cores = Annotated[int, Field(ge=1, le=4096, strict=True)]
 
 
 class Vehicles(Section):
@@ -40,7 +39,8 @@ class Rsus(Section):
     """Roadside units."""
 
     sites: InputPath | None = None
-    """A table of positions. Without one, `count` RSUs are placed where the traffic is."""
+    """A table of positions, and of any sites' own `cores` and `cpu_ghz`. Without one, `count` RSUs
+    are placed where the traffic is."""
     count: Annotated[int, Field(ge=0, le=10_000, strict=True)] = 8
     """How many RSUs to place, if `sites` is not given."""
     range_m: Positive = 300.0

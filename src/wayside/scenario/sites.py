@@ -1,6 +1,6 @@
 """Where the RSUs stand: read from a table, or placed where the traffic is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from wayside.errors import InputError
 from wayside.progress import warn
 from wayside.scenario.placement import MAX_SITES, choose_positions, traffic_points
+from wayside.scenario.spans import MAX_CORES
 from wayside.scenario.traces import Trace
 from wayside.scenario.traces.coordinates import (
     POSITION_COLUMNS,
@@ -17,11 +18,12 @@ from wayside.scenario.traces.coordinates import (
     read_positions,
 )
 from wayside.scenario.traces.trace import Floats
-from wayside.tables import Table, read_table
+from wayside.tables import Aliases, Table, read_table
 
 _FAR_M = 2e7
 """Stands for a place on the far side of the globe, which a projection cannot reach."""
 _COLUMNS = {"id": ("site_id", "rsu_id", "site", "rsu", "station_id", "name"), **POSITION_COLUMNS}
+_SIZE_COLUMNS = {"cores": ("cpu_cores", "num_cores", "n_cores"), "cpu_ghz": ("ghz", "core_ghz")}
 
 
 @dataclass(frozen=True)
@@ -31,19 +33,44 @@ class Sites:
     ids: tuple[str, ...]
     x_m: Floats
     y_m: Floats
+    cores: Floats = field(default_factory=lambda: np.array(np.nan))
+    cpu_ghz: Floats = field(default_factory=lambda: np.array(np.nan))
+    """Like `cores`, each site's own value, or NaN where the scenario's holds."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    def hardware(self, cores: int, cpu_ghz: Floats) -> tuple[Floats, Floats]:
+        """Each site's cores and their speed: its own, or else those given."""
+        return (
+            np.where(np.isnan(self.cores), np.full(len(self), cores), self.cores),
+            np.where(np.isnan(self.cpu_ghz), cpu_ghz, self.cpu_ghz),
+        )
+
 
 def read_sites(path: str | Path, trace: Trace, range_m: float) -> Sites:
     """Read sites in metres or degrees. At least one must be within `range_m` of the traffic."""
-    table = read_table(path, _COLUMNS)
+    sites, table, first = read_site_table(path, trace, range_m, _SIZE_COLUMNS)
+    cores = table.integers("cores", 1, at_least=1, at_most=MAX_CORES)
+    own = {
+        "cores": np.where(table.filled("cores"), cores, np.nan),
+        "cpu_ghz": table.numbers("cpu_ghz", np.nan, above=0, at_most=1e15),
+    }
+    cores_each, cpu_ghz_each = (by_site(table, first, name, own[name]) for name in own)
+    return replace(sites, cores=cores_each, cpu_ghz=cpu_ghz_each)
+
+
+def read_site_table(
+    path: str | Path, trace: Trace, range_m: float, more: Aliases
+) -> tuple[Sites, Table, list[int]]:
+    """The sites, their table with the columns `more`, and for each row its site's first row."""
+    table = read_table(path, {**_COLUMNS, **more})
+    table.refuse_misspelt(more)
     if len(table) > MAX_SITES:
         raise InputError(f"{path}: over the limit of {MAX_SITES:,} sites.")
     x, y, unit = read_positions(table, None if trace.crs else "metres")
-    ids, rows = _distinct_sites(table, x, y)
-    x, y = x[rows], y[rows]
+    ids, first = _distinct_sites(table, x, y)
+    x, y = x[np.unique(first)], y[np.unique(first)]
     if unit is None and could_be_degrees(x, y):
         if trace.crs is None and np.ptp(np.stack([x, y]), axis=1).max() < 1:
             raise InputError(
@@ -62,7 +89,14 @@ def read_sites(path: str | Path, trace: Trace, range_m: float) -> Sites:
         x, y = (np.nan_to_num(v, nan=_FAR_M, posinf=_FAR_M) for v in project(trace.crs, x, y))
     sites = Sites(ids, x, y)
     _check_near_traffic(table, sites, trace, range_m)
-    return sites
+    return sites, table, first
+
+
+def by_site(table: Table, first: list[int], name: str, values: Floats) -> Floats:
+    """The `values` of a column for each site, whose repeated rows must agree."""
+    differs = ~np.isclose(values, values[first], rtol=0, atol=0, equal_nan=True)
+    table.refuse(differs, name, "differs from an earlier row of the same site. Keep one of them")
+    return values[np.unique(first)]
 
 
 def place_sites(trace: Trace, count: int, range_m: float, start_s: float, end_s: float) -> Sites:
@@ -76,7 +110,7 @@ def place_sites(trace: Trace, count: int, range_m: float, start_s: float, end_s:
 
 
 def _distinct_sites(table: Table, x: Floats, y: Floats) -> tuple[tuple[str, ...], list[int]]:
-    """The sites' names, and the first row of each. A repeated row is the same site."""
+    """The sites' names, and for each row the first of its site. A repeat is the same site."""
     names = table.text("id").to_list() if "id" in table else list(zip(x, y, strict=True))
     first: dict[object, int] = {}
     for row, name in enumerate(names):
@@ -85,7 +119,7 @@ def _distinct_sites(table: Table, x: Floats, y: Floats) -> tuple[tuple[str, ...]
             line = f"{table.line_word} {table.lines[earlier]}"
             raise table.error(row, "id", f"also names the site on {line}. Give each its own id")
     ids = map(str, first) if "id" in table else (f"rsu{index}" for index in range(len(first)))
-    return tuple(ids), list(first.values())
+    return tuple(ids), [first[name] for name in names]
 
 
 def _check_near_traffic(table: Table, sites: Sites, trace: Trace, range_m: float) -> None:

@@ -8,6 +8,8 @@ from wayside.config import Positive
 
 MAX_FRAGMENTS = 64
 """The most fragments in one task."""
+MAX_CORES = 4096
+Cores = Annotated[int, Field(ge=1, le=MAX_CORES, strict=True)]
 
 
 def _as_pair(value: Any) -> Any:

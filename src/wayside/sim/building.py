@@ -113,13 +113,13 @@ def _nodes(stage: Stage, uavs: int, seed: int) -> Table[Node]:
     cpu_ghz, power_w, tx_w = map(
         drawn, (vehicle.cpu_ghz, vehicle.compute_power_w, vehicle.tx_power_w)
     )
-    cores = column(rsu.cores, uav.cores, cloud.cores, 1)
+    rsu_cores, rsu_ghz = stage.sites.hardware(rsu.cores, rng.uniform(*rsu.cpu_ghz, counts[0]))
+    cores = column(rsu_cores, uav.cores, cloud.cores, 1)
     return Node.table(
         sum(counts),
         x_m=column(stage.sites.x_m, np.inf, 0, 0),
         y_m=column(stage.sites.y_m, np.inf, 0, 0),
-        cpu_hz=1e9
-        * column(rng.uniform(*rsu.cpu_ghz, counts[0]), uav.cpu_ghz, cloud.cpu_ghz, cpu_ghz),
+        cpu_hz=1e9 * column(rsu_ghz, uav.cpu_ghz, cloud.cpu_ghz, cpu_ghz),
         power_w=column(rsu.compute_power_w, uav.compute_power_w, cloud.compute_power_w, power_w),
         tx_power_w=column(rsu.tx_power_w, uav.tx_power_w, 0, tx_w),
         cores=cores,
