@@ -15,7 +15,7 @@ from wayside.cli.init import init
 from wayside.cli.ledger import app as ledger_app
 from wayside.cli.serve import app as serve_app
 from wayside.cli.study import study
-from wayside.cli.testbed import testbed
+from wayside.cli.testbed import run_testbed
 from wayside.cli.trace import trace
 from wayside.cli.train import train
 from wayside.errors import CheckError, InputError
@@ -34,7 +34,7 @@ app.command()(trace)
 app.command()(train)
 app.command()(federate)
 app.command()(study)
-app.command()(testbed)
+app.command("testbed")(run_testbed)
 app.add_typer(serve_app, name="serve")
 app.add_typer(identity_app, name="identity")
 app.add_typer(ledger_app, name="ledger")

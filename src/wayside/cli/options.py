@@ -22,3 +22,8 @@ Set = Annotated[
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace the results that are already in --out.")
 ]
+OnePolicy = Annotated[
+    str,
+    typer.Option(metavar="P", help="A built-in name, a folder written by train, or file.py:Class."),
+]
+LIVE_MODULES = ("aiohttp", "fastapi", "httptools", "prometheus_client", "uvicorn")

@@ -1,0 +1,1 @@
+"""Every role on one machine, replaying a scenario in real time."""

@@ -1,0 +1,134 @@
+"""From a scenario to the one that this machine can play. Both runs then use that one."""
+
+import os
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from wayside import config
+from wayside.crypto import sealing
+from wayside.crypto.certificates import Authority, Role, Trust
+from wayside.errors import InputError
+from wayside.live.messages import MAX_FRAGMENT_BYTES
+from wayside.live.testbed.hashing import Hashing, rounds_per_s
+from wayside.scenario.stage import ScenarioSource, Stage, load_scenario
+from wayside.scenario.workload import batches
+
+USUAL_S = 20.0
+MAX_S = 3600.0
+MAX_SERVERS = 32
+MAX_VEHICLES = 2000
+# What is asked of each of the machine's cores, so that the roles do not queue for them:
+_FRAGMENTS_HZ = 50.0
+_BYTES_HZ = 1e7
+_HASHING_LOAD = 0.15
+_OVERLOAD = 10  # a table of tasks cannot be thinned, and is refused at so many times that
+_HASHING_SHARE = 0.4  # of the fastest node's time on a fragment, so that it can keep its pace
+
+
+@dataclass(frozen=True)
+class Calibration:
+    stage: Stage
+    changes: dict[str, Any]
+    """The settings that differ from the scenario's."""
+    rounds_per_s: float
+    rounds_per_cycle: float
+    paced: bool
+
+    def function_at(self, cpu_hz: float) -> Hashing:
+        return Hashing(self.rounds_per_cycle, float(cpu_hz) if self.paced else None)
+
+
+def calibrate(
+    source: ScenarioSource, overrides: config.Overrides | None, seed: int, pace: bool
+) -> Calibration:
+    """Measure this machine, and fit the scenario's length, load and cost of sealing to it."""
+    given, cores, rounds_hz = load_scenario(source, overrides), os.cpu_count() or 1, rounds_per_s()
+    changes: dict[str, Any] = {"vehicles.v2v": False} if given.vehicles.v2v else {}
+    if given.duration_s is None and given.workload.tasks is None:
+        changes["duration_s"] = given.warmup_s + USUAL_S
+    if not pace:
+        for node in ("vehicles", "rsus", "uavs", "cloud"):
+            changes[f"{node}.cpu_ghz"] = sum(given.rsus.cpu_ghz) / 2
+        for node in ("rsus", "uavs", "cloud"):
+            changes[f"{node}.cores"] = min(cores, getattr(given, node).cores)
+    stage = Stage.load(given, changes)
+    _check_size(stage)
+
+    scenario, (fragments_hz, bytes_hz, cycles_hz) = stage.scenario, _demand(stage, seed)
+    speeds_ghz = [scenario.vehicles.cpu_ghz[1], scenario.rsus.cpu_ghz[1], scenario.uavs.cpu_ghz]
+    fastest_hz = 1e9 * max(*speeds_ghz, scenario.cloud.cpu_ghz * scenario.cloud.enabled)
+    hashing_load = 0 if pace else cycles_hz / fastest_hz / _HASHING_LOAD
+    excess = max(fragments_hz / _FRAGMENTS_HZ, bytes_hz / _BYTES_HZ, hashing_load) / cores
+    if excess > 1 and stage.task_table is None:
+        changes["workload.rate_hz"] = float(f"{scenario.workload.rate_hz / excess:.2g}")
+        cycles_hz /= excess
+    elif excess > _OVERLOAD:
+        raise InputError(
+            f"{scenario.workload.tasks}: these tasks are {excess:.0f} times what this machine "
+            "can replay without slowing them. Give fewer."
+        )
+    per_cycle_s = 1 / fastest_hz
+    if pace:
+        per_cycle_s = min(_HASHING_SHARE / fastest_hz, _HASHING_LOAD * cores / max(cycles_hz, 1))
+    changes |= _sealing_cycles(1e9 * sum(scenario.vehicles.cpu_ghz) / 2)
+    stage = replace(stage, scenario=config.override(scenario, changes))
+    return Calibration(stage, changes, rounds_hz, float(rounds_hz * per_cycle_s), pace)
+
+
+def stints_in_run(stage: Stage) -> list[int]:
+    in_run = (stage.enter_s <= stage.duration_s) & (stage.leave_s >= 0)
+    return [int(stint) for stint in np.flatnonzero(in_run)]
+
+
+def _check_size(stage: Stage) -> None:
+    servers = len(stage.sites) + stage.scenario.uavs.count
+    for count, limit, what, mend in (
+        (stage.duration_s, MAX_S, "seconds", "Shorten duration_s."),
+        (servers, MAX_SERVERS, "RSUs and UAVs", "Use fewer, or run `wayside serve` on each box."),
+        (len(stints_in_run(stage)), MAX_VEHICLES, "vehicles", "Shorten duration_s, or use fewer."),
+    ):
+        if count > limit:
+            raise InputError(f"The testbed takes {limit:,.0f} {what}, not {count:,.0f}. {mend}")
+
+
+def _demand(stage: Stage, seed: int) -> tuple[float, float, float]:
+    """Fragments, bytes and cycles a second."""
+    fragments, size_bytes, cycles = 0, 0.0, 0.0
+    for batch in batches(stage, seed):
+        largest = np.maximum(batch.size_bytes, batch.result_bytes).max(initial=0)
+        if largest > MAX_FRAGMENT_BYTES:
+            raise InputError(
+                f"workload: a fragment or its result has {largest:,.0f} bytes, past the "
+                f"{MAX_FRAGMENT_BYTES:,} that an edge server takes. Split it."
+            )
+        fragments += len(batch.cycles)
+        size_bytes += batch.size_bytes.sum() + batch.result_bytes.sum()
+        cycles += batch.cycles.sum()
+    return fragments / stage.duration_s, size_bytes / stage.duration_s, cycles / stage.duration_s
+
+
+def _sealing_cycles(cpu_hz: float) -> dict[str, float]:
+    """The mean of sealing and opening on this machine, in cycles of a vehicle."""
+    authority = Authority.generate(now_s := time.time())
+    trust = Trust(authority.certificate, authority.revocations((), 0, now_s))
+    key, certificate = authority.issue(Role.VEHICLE, "trial", now_s, 60)
+    holder = trust.identify(certificate.public_bytes(Encoding.DER), now_s)
+    opener = sealing.Opener(key, holder, trust)
+
+    def cycles(content: bytes) -> float:
+        times_s = []
+        for _ in range(15):
+            started_s = time.thread_time()
+            opener.open(sealing.seal(content, key, holder, holder, opener.session, now_s)[0], now_s)
+            times_s.append(time.thread_time() - started_s)
+        return float(np.median(times_s)) / 2 * cpu_hz
+
+    fixed, megabyte = cycles(b""), cycles(bytes(10**6))
+    return {
+        "privacy.seal_cycles": float(f"{fixed:.3g}"),
+        "privacy.seal_cycles_per_byte": float(f"{max(0, megabyte - fixed) / 1e6:.3g}"),
+    }

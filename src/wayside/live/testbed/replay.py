@@ -1,0 +1,198 @@
+"""Playing a scenario's tasks through real vehicles' clients, against servers in other processes."""
+
+import asyncio
+import gc
+import math
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from uvicorn.loops.auto import auto_loop_factory
+
+from wayside import config
+from wayside.crypto.certificates import Role
+from wayside.errors import CheckError
+from wayside.live.authority import issue
+from wayside.live.client import Client
+from wayside.live.credentials import Credentials
+from wayside.live.messages import Status
+from wayside.live.tasks import Fragment, TaskError
+from wayside.live.testbed.air import Air
+from wayside.live.testbed.calibration import Calibration, stints_in_run
+from wayside.live.testbed.hashing import FUNCTION, Hashing
+from wayside.live.testbed.processes import Process
+from wayside.live.vehicle import Vehicle
+from wayside.live.work import Work
+from wayside.sim.world import node_of
+
+_ENLISTING_S = 30.0
+_SETTLING_S = 1.5  # for the first vehicles to connect, one after another
+_LEAD_S = 0.01  # a task released on a slot's boundary is given this long to catch that slot
+_KEY_BYTES = 16
+
+
+class Replay:
+    """One run, which leaves its measurements in `air.tasks` and `air.fragments`."""
+
+    def __init__(self, calibration: Calibration, air: Air, folder: Path) -> None:
+        self._calibration, self._stage, self._air = calibration, calibration.stage, air
+        self._folder, self._servers = folder, list[Process]()
+        self.fallbacks = 0
+        fragments = air.fragments
+        self._contents = int(fragments["content"].max()) + 1
+        values = self._contents + len(fragments) + math.ceil(fragments["size_bytes"].max() / 4)
+        self._values = np.random.default_rng(0).random(values, np.float32)
+        self._task_of: dict[tuple[int, bytes], int] = {}  # by a fragment's vehicle and first bytes
+
+    def run(self, policy: str, seed: int, advance: Callable[[float], None]) -> None:
+        """Start the servers, play every task, and stop them. `advance` is told of each task."""
+        scenario = self._folder / "scenario.toml"
+        scenario.write_text(config.dumps(self._stage.scenario), encoding="utf-8")
+        with ExitStack() as stack:
+            options = "--policy", policy, "--seed", seed, "--port", 0
+            url = self._serve(stack, Role.CONTROLLER, "controller", scenario, *options).url
+            for (role, name), node in self._air.nodes.items():
+                self._serve(stack, role, name, scenario, "--controller", url, *self._equip(node))
+            vehicles = {stint: self._vehicle(stint, url) for stint in stints_in_run(self._stage)}
+            with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+                runner.run(self._play(vehicles, url, advance))
+            for server in self._servers:
+                server.check_alive()
+                server.child.terminate()  # all at once, before each is waited for
+
+    def _equip(self, node: int) -> list[str]:
+        """An edge server's options: its function, and the speed that the simulator drew for it."""
+        cpu_hz, file = self._air.world.nodes[node].cpu_hz, self._folder / f"functions{node}.py"
+        file.write_text(
+            f"from {Hashing.__module__} import Hashing\n\n"
+            f"FUNCTIONS = {{{FUNCTION!r}: {self._calibration.function_at(cpu_hz)!r}}}\n"
+        )
+        return ["--functions", f"{file}:FUNCTIONS", "--set", f"rsus.cpu_ghz={cpu_hz / 1e9}"]
+
+    def _serve(self, stack: ExitStack, role: Role, name: str, *arguments: object) -> Process:
+        command = "controller" if role == Role.CONTROLLER else "edge"
+        identity = self._identity(role, name, len(self._servers))
+        process = Process(
+            command, *arguments, "--identity", identity, log=identity.with_suffix(".log")
+        )
+        self._servers.append(stack.enter_context(process))
+        return process
+
+    def _identity(self, role: Role, name: str, number: int) -> Path:
+        out = self._folder / f"{role}-{number}"
+        return out if out.exists() else issue(self._folder / "authority", role, name, out, days=1)
+
+    def _vehicle(self, stint: int, controller: str) -> Vehicle:
+        trace, air = self._stage.trace, self._air
+        owner, own = trace.stint_vehicle[stint], air.world.nodes[node_of(air.world, stint)]
+        samples = slice(trace.offsets[stint], trace.offsets[stint + 1])
+        times_s = trace.time_s[samples] - self._stage.scenario.start_s
+
+        def position() -> tuple[float, float]:
+            x_m, y_m = (np.interp(air.now_s, times_s, m[samples]) for m in (trace.x_m, trace.y_m))
+            return float(x_m), float(y_m)
+
+        return Vehicle(
+            self._stage.scenario,
+            self._identity(Role.VEHICLE, trace.vehicle_ids[owner], owner),
+            {FUNCTION: partial(self._on_board, stint, self._calibration.function_at(own.cpu_hz))},
+            controller=controller,
+            position=position,
+            overrides={
+                "vehicles.cpu_ghz": float(own.cpu_hz) / 1e9,
+                "vehicles.compute_power_w": float(own.power_w),
+                "vehicles.tx_power_w": float(own.tx_power_w),
+            },
+            link=air,
+        )
+
+    def _on_board(self, stint: int, function: Hashing, work: Work) -> bytes:
+        """Run work, and charge its energy to its task, whether or not the result is used."""
+        task = self._air.tasks[self._task_of[stint, work.data[:_KEY_BYTES]]]
+        started_s, result = time.monotonic(), function(work)
+        power_w = self._air.world.nodes[node_of(self._air.world, stint)].power_w
+        task.energy_j += power_w * work.speed**3 * (time.monotonic() - started_s)
+        return result
+
+    async def _play(
+        self, vehicles: dict[int, Vehicle], controller: str, advance: Callable[[float], None]
+    ) -> None:
+        monitor = Client(Credentials(self._identity(Role.MONITOR, "testbed", 0)), controller)
+        try:
+            await self._await_servers(monitor)
+            gc.collect()
+            gc.freeze()  # a full collection would stall every vehicle at once
+            slot_s = self._stage.scenario.slot_s
+            to_boundary_s = -(time.time() + _SETTLING_S) % slot_s
+            lead_s = min(_LEAD_S, slot_s / 4)
+            self._air.zero_s = time.monotonic() + _SETTLING_S + to_boundary_s - lead_s
+            watching = asyncio.create_task(self._follow_uavs(monitor))
+            async with asyncio.TaskGroup() as group:
+                for turn, (stint, vehicle) in enumerate(vehicles.items()):
+                    early_s = _SETTLING_S - turn / len(vehicles)
+                    group.create_task(self._drive(stint, vehicle, early_s, advance))
+            watching.cancel()
+        finally:
+            gc.unfreeze()
+            await monitor.close()
+
+    async def _await_servers(self, monitor: Client) -> None:
+        for server in self._servers:
+            server.url  # noqa: B018 (waits until it listens)
+        until_s = time.monotonic() + _ENLISTING_S
+        while len((await monitor.call("GET", "/v1/status", None, Status)).servers) < len(
+            self._air.nodes
+        ):
+            if time.monotonic() > until_s:
+                raise CheckError("Not every edge server has reported to the controller.")
+            await asyncio.sleep(0.1)
+
+    async def _follow_uavs(self, monitor: Client) -> None:
+        while self._stage.scenario.uavs.count:
+            for server in (await monitor.call("GET", "/v1/status", None, Status)).servers:
+                if server.hover_over is not None:
+                    self._air.hover(server.name, server.hover_over)
+            await asyncio.sleep(0.1)
+
+    async def _drive(
+        self, stint: int, vehicle: Vehicle, early_s: float, advance: Callable[[float], None]
+    ) -> None:
+        air, stage = self._air, self._stage
+        await asyncio.sleep(max(0.0, stage.enter_s[stint]) - early_s - air.now_s)
+        async with vehicle, asyncio.TaskGroup() as group:
+            for row in np.flatnonzero(air.tasks["vehicle"] == stint):
+                await asyncio.sleep(air.tasks[int(row)].release_s - air.now_s)
+                group.create_task(self._run_task(vehicle, int(row))).add_done_callback(
+                    lambda _: advance(1)
+                )
+            last_s = min(stage.leave_s[stint], air.tasks["release_s"][-1])
+            await asyncio.sleep(last_s - air.now_s)
+        left, owner = air.world.perturbations_left, stage.trace.stint_vehicle[stint]
+        left[owner] = min(left[owner], vehicle.protector.perturbations_left)
+
+    async def _run_task(self, vehicle: Vehicle, row: int) -> None:
+        air, task = self._air, self._air.tasks[row]
+        rows = range(task.first, task.first + task.count)
+        fragments = [self._fragment(each) for each in rows]
+        air.rows.update(zip(map(id, fragments), rows, strict=True))
+        try:
+            left_s = max(task.release_s + task.deadline_s - air.now_s, 1e-9)
+            results = await vehicle.run(fragments, left_s)
+        except TaskError:
+            task.dropped = True
+        else:
+            self.fallbacks += sum(result.fallback is not None for result in results)
+        air.fragments["end_s"][rows.start : rows.stop] = air.now_s
+
+    def _fragment(self, row: int) -> Fragment:
+        """Fragments of one content have the same bytes, and no others do."""
+        given = self._air.fragments[row]
+        first = given.content if given.content >= 0 else self._contents + row
+        data = self._values[first : first + max(1, math.ceil(given.size_bytes / 4))]
+        key = int(self._air.tasks[given.task].vehicle), data[:_KEY_BYTES].tobytes()[:_KEY_BYTES]
+        self._task_of[key] = int(given.task)
+        cycles, result_bytes = max(1.0, float(given.cycles)), float(given.result_bytes)
+        return Fragment(FUNCTION, data, cycles, int(given.level), None, 1.0, result_bytes)
