@@ -10,6 +10,7 @@ _HOMES = {
     "compare": "studies.compare",
     "train": "studies.train",
     "federate": "studies.federate",
+    "study": "studies.study",
     "init": "scenario.starter",
     "read_trace": "scenario.traces",
     "describe_trace": "scenario.traces",

@@ -1,6 +1,7 @@
 """Reaching a Dask cluster, and telling whether it runs the same code as this process."""
 
 import hashlib
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,6 +15,8 @@ from wayside.progress import stderr, warn
 if TYPE_CHECKING:
     from distributed import Client
 
+ONE_AT_A_TIME = threading.Lock()
+"""Work seeds PyTorch's global generator, so the threads of a Dask worker must take turns."""
 _PACKAGE = Path(__file__).parents[1]
 _SHAPES_NO_RESULT = {"__pycache__", "cli", "live", "presets", "report"}
 """A preset counts through the settings that it resolves to."""

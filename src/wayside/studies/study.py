@@ -62,6 +62,7 @@ def study(
         with _blamed_on(file, overrides):
             rows = rows_of(settings, packer)
             check_reference(settings, rows)
+        forget_modules(packer.files())  # they may have been imported before their last edit
         overwrite = overwrite or (out is not None and _only_grows(Path(out), rows))
         with result_folder(out, file.stem, overwrite=overwrite) as folder:
             try:
@@ -87,8 +88,7 @@ def _packing(settings: Study) -> Iterator[Packer]:
     try:
         yield packer
     finally:
-        parcels = packer.parcels.values()
-        forget_modules(each.folder / name for each in parcels for name in each.stamps)
+        forget_modules(packer.files())
 
 
 @contextmanager

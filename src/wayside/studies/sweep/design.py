@@ -1,7 +1,7 @@
 """From a study to its runs. Every point's settings are checked before anything runs."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ class Row:
     seed: int
     work: Work
     bound: Bound | None = None
+    training_seed: int | None = None
 
 
 def rows_of(study: Study, packer: Packer) -> list[Row]:
@@ -81,21 +82,36 @@ def resolved_input(study: Study) -> dict[str, str]:
     return {name: config.dumps(settings) for name, settings in files.items() if settings}
 
 
-def _policies(study: Study, packer: Packer) -> dict[str, str | None]:
-    """Each policy by name: packed, or None if the study trains it."""
-    policies: dict[str, str | None] = {}
+def _policies(study: Study, packer: Packer) -> dict[str, list[str]]:
+    """Each policy by name, packed: one, one for each of its trainings, or none if it is trained."""
+    policies: dict[str, list[str]] = {}
     for source in dict.fromkeys(study.policies or BUILT_IN):
         if source in ALGORITHMS:
             require_extra("learn", "torch", "stable_baselines3")
-            name, packed = source, None
+            name, sources = source, []
+        elif source.endswith("*"):
+            name, sources = Path(source).name.rstrip("*-_") or "*", _folders(study, Path(source))
         else:
-            name = _name_of(source)
-            is_folder = source not in BUILT_IN and Path(source).is_dir()
-            packed = packer.pack(Path(source) if is_folder else source)
+            name, sources = _name_of(source), [source]
         if name in policies:
             raise InputError(f"policies: two are named {name}. Rename one of them.")
-        policies[name] = packed
+        policies[name] = [
+            packer.pack(each if each in BUILT_IN or ".py:" in each else Path(each))
+            for each in sources
+        ]
     return policies
+
+
+def _folders(study: Study, pattern: Path) -> list[str]:
+    folders = sorted(str(each) for each in pattern.parent.glob(pattern.name) if each.is_dir())
+    if len(folders) != study.training_seeds:
+        raise InputError(
+            f"policies: {pattern} matches {len(folders)} folders, and training_seeds is "
+            f"{study.training_seeds}. Make them agree."
+        )
+    for folder in folders:
+        find_policy(folder)
+    return folders
 
 
 def _name_of(source: str) -> str:
@@ -108,19 +124,20 @@ def _name_of(source: str) -> str:
 
 
 def _offloading(
-    study: Study, point: Point, policies: Mapping[str, str | None], scenario: str, packer: Packer
+    study: Study, point: Point, policies: Mapping[str, list[str]], scenario: str, packer: Packer
 ) -> Iterator[Row]:
-    if None not in policies.values() and (keys := _under("train", point.settings())):
+    if all(policies.values()) and (keys := _under("train", point.settings())):
         raise InputError(
             f"train.{next(iter(keys))}: no policy here is trained. Remove the key, or add one of "
             f"{', '.join(ALGORITHMS)} to policies."
         )
     bounds = [Bound(scenario, seed) if study.bound else None for seed in range(study.seeds)]
     for name, packed in policies.items():
-        versions: list[Any] = [packed] if packed else _trainings(study, point, name, packer)
+        versions: Sequence[str | Training] = packed or _trainings(study, point, name, packer)
         for seed, bound in enumerate(bounds):
-            work = Simulation(scenario, versions[seed % len(versions)], seed)
-            yield Row(point, name, seed, work, bound)
+            turn = seed % len(versions)
+            work = Simulation(scenario, versions[turn], seed)
+            yield Row(point, name, seed, work, bound, None if len(packed) == 1 else turn)
 
 
 def _scenario(study: Study, settings: config.Overrides) -> Scenario:

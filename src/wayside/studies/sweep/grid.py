@@ -1,6 +1,7 @@
 """The points of a study, and the settings that hold at each."""
 
 import itertools
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -73,12 +74,18 @@ def axes_of(study: Study) -> dict[str, list[Choice]]:
 
 
 def labels_for(values: list[Any]) -> list[Any]:
-    """`values` as one column of a table: all of one plain type, or else as they are typed."""
+    """`values` as one column of a table: all of one plain type, or else as they are typed.
+
+    Files go by their paths from the folder that holds them all.
+    """
     kinds = {type(value) for value in values if value is not None}
     if kinds <= {int} or kinds == {bool}:
         return values
     if kinds <= {int, float} and all(abs(value or 0) < float("inf") for value in values):
         return [None if value is None else float(value) for value in values]
+    if all(isinstance(value, str) and Path(value).is_absolute() for value in values):
+        folder = os.path.commonpath([Path(value).parent for value in values])
+        return [Path(value).relative_to(folder).as_posix() for value in values]
     return [each if each is None or isinstance(each, str) else as_toml(each) for each in values]
 
 

@@ -54,6 +54,9 @@ class Packer:
         for parcel in self.parcels.values():
             parcel.check_unchanged()
 
+    def files(self) -> list[Path]:
+        return [each.folder / name for each in self.parcels.values() for name in each.stamps]
+
     def shelf(self) -> Shelf:
         return {digest: parcel.folder for digest, parcel in self.parcels.items()}
 

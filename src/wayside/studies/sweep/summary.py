@@ -47,7 +47,7 @@ def summarise(
         federated=bool(study.job),
         code=code_version(),
         seeds=study.seeds,
-        training_seeds=study.training_seeds if "trained" in table.columns else 0,
+        training_seeds=study.training_seeds if "training_seed" in table.columns else 0,
         runs=len(table),
         reused=reused,
         axes={column: table[column].unique(maintain_order=True).to_list() for column in axes}

@@ -37,8 +37,9 @@ def results_table(rows: Sequence[Row], outcomes: Outcomes) -> pl.DataFrame:
     columns = {key: labels_for(values) for key, values in _columns(swept).items()}
     columns |= {"policy": [row.policy for row in rows], "seed": [row.seed for row in rows]}
     trainings = [row.work.needs for row in rows]
+    if any(row.training_seed is not None for row in rows):
+        columns["training_seed"] = [row.training_seed for row in rows]
     if any(trainings):
-        columns["training_seed"] = [each and each.seed for each in trainings]
         columns["trained"] = [each and f"policies/{folder_name(each)}" for each in trainings]
     metrics = pl.DataFrame(_columns([each.metrics for each in results]), strict=False)
     if clash := set(columns) & set(metrics.columns):

@@ -4,7 +4,6 @@ import hashlib
 import json
 import math
 import tempfile
-import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -19,11 +18,8 @@ from wayside.policies.running import simulate
 from wayside.progress import stderr
 from wayside.scenario.schema import Scenario
 from wayside.scenario.stage import Stage
-from wayside.studies.cluster import code_version
+from wayside.studies.cluster import ONE_AT_A_TIME, code_version
 from wayside.studies.sweep.parcels import Contents, Shelf, unpack, write_files
-
-_ONE_AT_A_TIME = threading.Lock()
-"""Runs seed PyTorch's global generator, so the threads of a Dask worker must take turns."""
 
 
 @dataclass(frozen=True)
@@ -143,7 +139,7 @@ def perform(
 ) -> tuple[list[Outcome], float]:
     """Do the runs, and say how long the last one took. One that fails does not stop the others."""
     outcomes, last_s = [], 0.0
-    with _ONE_AT_A_TIME, tempfile.TemporaryDirectory() as scratch, stderr.capture():
+    with ONE_AT_A_TIME, tempfile.TemporaryDirectory() as scratch, stderr.capture():
         bench = Bench(shelf, trained, Path(scratch))
         for work in batch:
             started = time.perf_counter()

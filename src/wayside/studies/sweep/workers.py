@@ -5,7 +5,7 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from typing import Protocol
 
-import loky
+from joblib.externals import loky
 
 from wayside.studies.cluster import code_version, require_version
 from wayside.studies.sweep.parcels import Contents, Packer, Shelf
