@@ -38,17 +38,18 @@ def lower_bound(stage: Stage, seed: int = 0, time_limit_s: float = TIME_LIMIT_S)
             return late
 
         simulation = Simulation(stage, seed)
-        world, tasks = simulation.world, 0
+        world, tasks, room = simulation.world, 0, 0
         window, market = Window.of(world), Market(stage, world)
         while not out_of_time() and (seen := simulation.next_slot()) is not None:
-            if window.extent.menus + len(seen) > len(window.menus):
-                if window.extent.parts:
-                    market.settle(window, out_of_time)
-                window.empty(max(len(seen), _WINDOW_FRAGMENTS))
+            fragments = len(seen)
+            if fragments > room:
+                market.settle(window, out_of_time, last=False)
+                room = max(fragments, _WINDOW_FRAGMENTS)
+                window.empty(room)
+            room -= fragments
             tasks += list_slot(world, seen, window, stage.scenario.warmup_s)
             simulation.act(LOCAL)
-        if window.extent.parts:
-            market.settle(window, out_of_time)
+        market.settle(window, out_of_time, last=True)
 
     total = max(market.total(), 0.0)
     if late:

@@ -6,11 +6,18 @@ from wayside.jit import helper, inline
 from wayside.policies.bound.window import BACKHAUL, BAND, LINK_PIECES, Link, Window, resource
 from wayside.sim.geometry import band_to, signal_hz_per_w
 from wayside.sim.radio import fade, mean_rate_bps, rate_bps
+from wayside.sim.rules import TIME_TOLERANCE_S
 from wayside.sim.world import Task, World, node_of, step_at
 
 _LOOK_AHEAD_S = 0.1
 _MOST_STEPS = 128
 _LEAST_BPS = 1e-3
+
+
+@inline
+def latest_end_s(task: Task) -> float:
+    """A task that ends after this has missed its deadline, however times are rounded."""
+    return task.release_s + task.deadline_s + 2 * TIME_TOLERANCE_S
 
 
 @helper
@@ -23,7 +30,8 @@ def trace_link(world: World, window: Window, task: Task, server: int, bits: floa
     link, now_s, epoch = window.links[extent.links], clock.now_s, clock.epoch
     index = band_to(world, task.vehicle, server)
     band, tx_power_w = world.bands[index], world.nodes[node_of(world, task.vehicle)].tx_power_w
-    look_s = task.release_s + task.deadline_s if band.fixed else now_s + _LOOK_AHEAD_S
+    due_s = latest_end_s(task)
+    look_s = due_s if band.fixed else min(due_s, now_s + _LOOK_AHEAD_S)
     # A control round may move a UAV, or hand the vehicle to another RSU.
     movable = index < world.setup.cloud and (world.setup.balanced or index >= world.rules.rsus)
     fading = air.fading and not band.fixed
@@ -48,7 +56,7 @@ def trace_link(world: World, window: Window, task: Task, server: int, bits: floa
         time_s = until_s
         if step_at(time_s, world.setup.update_s) > clock.epoch:
             clock.epoch, per_watt = clock.epoch + 1, -1.0
-            enough = time_s >= task.drop_s or (bits <= 0 and time_s >= look_s)
+            enough = time_s > look_s if bits <= 0 else time_s > due_s and world.rules.drop_late
             moved = movable and clock.epoch >= clock.control_epoch
             if enough or moved or band_to(world, task.vehicle, server) != index:
                 break
@@ -63,7 +71,7 @@ def trace_link(world: World, window: Window, task: Task, server: int, bits: floa
         link.airtime_per_bit = 1 / band.width
     if not band.fixed:
         back_hz = world.nodes[index].tx_power_w * best_per_watt
-        link.result_bps = mean_rate_bps(band.width, back_hz, air.fading)
+        link.result_bps = max(mean_rate_bps(band.width, back_hz, air.fading), _LEAST_BPS)
         link.airtime_per_bit = _least_airtime_per_bit(world, task, link, band.width, peak_hz)
     extent.links += 1
     return extent.links - 1

@@ -3,11 +3,11 @@
 import math
 
 from wayside.jit import helper, inline, kernel
-from wayside.policies.bound.links import trace_link
+from wayside.policies.bound.links import latest_end_s, trace_link
 from wayside.policies.bound.window import CPU, PART_FRAGMENTS, POOL, Option, Window, resource
 from wayside.sim import caches
 from wayside.sim.observation import Observation
-from wayside.sim.rules import TIME_TOLERANCE_S, dropped_cost
+from wayside.sim.rules import dropped_cost
 from wayside.sim.servers import cloud_delay_s
 from wayside.sim.targets import CLOUD, LOCAL, NONE, OTHER_RSU, RSU, SPEEDS, TARGETS, UAV
 from wayside.sim.world import Task, World, fragment_at, node_of, task_at
@@ -26,7 +26,7 @@ def list_slot(world: World, seen: Observation, window: Window, warmup_s: float) 
             continue
         if extent.parts == 0:
             extent.first_s, extent.first_fragment = now_s, task.first
-        due_s = task.release_s + task.deadline_s + 2 * TIME_TOLERANCE_S
+        due_s = latest_end_s(task)
         extent.last_s, extent.due_s = now_s, max(extent.due_s, due_s, now_s)
         vehicle = world.vehicles[task.vehicle]
         stay = 1.0 if rules.drop_late else (vehicle.leave_s - task.release_s) / task.deadline_s
