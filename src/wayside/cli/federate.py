@@ -33,11 +33,11 @@ def federate(
             raise CheckError("the audit's lower bound is above the claimed epsilon")
         return
     result = study.federate(job, overrides, out=out, overwrite=overwrite)
-    _print_run(result.summary)
+    print_run(result.summary)
     print(f"Report     {result.path / 'report.html'}")
 
 
-def _print_run(summary: dict[str, Any]) -> None:
+def print_run(summary: dict[str, Any]) -> None:
     from wayside.report.federation import facts, finding
 
     print(finding(summary), summary["guarantee"], sep="\n", end="\n\n")

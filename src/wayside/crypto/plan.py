@@ -41,6 +41,8 @@ class SumPlan:
     colluders: int = 0
     key: "PublicKey | None" = None
     """With a Paillier key, uploads are encrypted as well as masked."""
+    context: bytes = b""
+    """Whatever else the roles must agree on, such as a digest of the model and the noise."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cohort", tuple(sorted(map(int, self.cohort))))
@@ -68,7 +70,7 @@ class SumPlan:
         counts = (self.number, self.threshold, self.colluders, grid.length, grid.limit, grid.bits)
         keys = (key.modulus, key.base) if key else ()
         terms = [float(grid.step).hex(), [hex(each) for each in (*counts, *keys)], self.cohort]
-        return hashlib.sha256(repr(terms).encode()).digest()
+        return hashlib.sha256(repr(terms).encode() + self.context).digest()
 
     @cached_property
     def graph(self) -> Graph:

@@ -1,10 +1,13 @@
-"""Carrying a cohort's uploads to the sums that may be opened, within one process."""
+"""Carrying a cohort's uploads to the sums that may be opened."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
 
 from wayside.crypto.errors import OutOfRangeError, TooFewError
 from wayside.crypto.fixed_point import FixedPoint
@@ -13,7 +16,7 @@ from wayside.crypto.plan import SumPlan
 from wayside.crypto.rings import upload_bytes
 from wayside.federation.job import Job
 from wayside.federation.recipe import threshold_for
-from wayside.federation.vehicle import Upload
+from wayside.federation.vehicle import Terms, Upload
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,23 @@ class Delivery:
     vehicle_bytes: int
     rsu_bytes: int
     out_of_range: bool = False
+
+
+class Devices(Protocol):
+    """Vehicles in other processes, which hold their own records and train for themselves."""
+
+    def present(self) -> NDArray[np.bool_]:
+        """Which of them may be asked in the next round."""
+
+    def gather(
+        self,
+        weights: Tensor,
+        cohort: list[int],
+        senders: list[int],
+        terms: Terms,
+        noise_multiplier: float,
+    ) -> tuple[Delivery, int]:
+        """Run a cohort's sum, in which `senders` are asked to upload. Also say how many did."""
 
 
 class ClearChannel:

@@ -23,7 +23,7 @@ from wayside.federation.aggregation import (
 )
 from wayside.federation.allowance import Allowance
 from wayside.federation.attack import Attackers
-from wayside.federation.channel import ClearChannel, HiddenChannel
+from wayside.federation.channel import ClearChannel, Delivery, HiddenChannel
 from wayside.federation.dispatch import Dispatcher, Turnout
 from wayside.federation.recipe import can_open, choose_recipe, shares_for, spelled_out
 from wayside.federation.records import Contribution, Progress, Round, Tally
@@ -64,6 +64,7 @@ class Federation:
         vehicles = len(data.vehicles)
         self._records = [self.attackers.records(vehicle) for vehicle in range(vehicles)]
         self._channel = HiddenChannel(job, vehicles) if job.aggregation.hidden else ClearChannel()
+        self._devices = setup.devices
         self._dispatcher = Dispatcher(setup, self.recipe, self.method, self._channel)
         batches = self.method.samples(self.recipe.most_records) * data.test.x[0].numel()
         self._at_a_time = max(1, int(_VALUES_AT_A_TIME // (network.size + batches)))
@@ -94,6 +95,8 @@ class Federation:
         number, noise = before.rounds + 1, before.noise_multiplier
         dice = self._dice(number)
         able = self.allowance.can_pay(noise) & ~self.barred
+        if self._devices:
+            able &= self._devices.present()
         turnout = self._dispatcher.call(before, able, dice.public)
         if turnout is None:
             return None
@@ -183,12 +186,12 @@ class Federation:
         )
         lost = turnout.lost[edge_round]
         tally.uploads.update(lost[vehicle] for vehicle in group if vehicle in lost)
-        uploads = self._train(play, weights, [each for each in group if each not in lost], terms)
         rsu_of = {vehicle: turnout.rsu_of[vehicle] for vehicle in group}
-        delivery = self._channel.carry(rsu_of, uploads, terms.grid)
+        senders = [each for each in group if each not in lost]
+        delivery, arrived = self._gather(play, weights, rsu_of, senders, terms)
         downloads = len(group) * self.network.size * _BYTES_PER_WEIGHT
         tally.sent_bytes.update(vehicle=delivery.vehicle_bytes, rsu=delivery.rsu_bytes + downloads)
-        closed = len(uploads) - sum(map(len, delivery.sums))
+        closed = arrived - sum(map(len, delivery.sums))
         tally.uploads["rejected" if delivery.out_of_range else "unopened"] += closed
         for vehicles, total in delivery.sums.items():
             counts = [len(self._kept(play, vehicle)) for vehicle in vehicles]
@@ -200,6 +203,18 @@ class Federation:
                 sum(map(self.method.weight, counts)),
                 self.method.honest_length(counts, terms) * self.method.scale,
             )
+
+    def _gather(
+        self, play: _Play, weights: Tensor, rsu_of: dict[int, int], senders: list[int], terms: Terms
+    ) -> tuple[Delivery, int]:
+        """What opens of a group's uploads, and how many of them arrived."""
+        if self._devices is None:
+            uploads = self._train(play, weights, senders, terms)
+            return self._channel.carry(rsu_of, uploads, terms.grid), len(uploads)
+        noise = play.tally.noise_multiplier
+        delivery, arrived = self._devices.gather(weights, list(rsu_of), senders, terms, noise)
+        play.tally.uploads["failed"] += len(senders) - arrived
+        return delivery, arrived
 
     def _train(
         self, play: _Play, weights: Tensor, vehicles: list[int], terms: Terms

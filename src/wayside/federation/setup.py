@@ -4,13 +4,14 @@ import copy
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import nn
 
 from wayside import config
 from wayside.errors import InputError
+from wayside.federation.channel import Devices
 from wayside.federation.data import load_data
 from wayside.federation.job import Job
 from wayside.federation.models import build_model, default_model
@@ -37,6 +38,8 @@ class Setup:
     """The size of one record as it was read."""
     same_as_now_mae: float | None = None
     """For a series: the error of forecasting the latest value."""
+    devices: Devices | None = None
+    """With real devices, `data.vehicles` tells only how many records each one has."""
 
     @classmethod
     def load(cls, job: Job, model: nn.Module | None = None, datasets: Any = None) -> "Setup":
@@ -46,9 +49,16 @@ class Setup:
     @classmethod
     def read(cls, job: Job, model: nn.Module | None = None, datasets: Any = None) -> "Setup":
         """The quick half of `load`, which finds any fault in the input."""
-        _check_device(job.device)
         stage = Stage.load(job.scenario) if job.scenario else None
         data = load_data(job, stage.trace if stage else None, datasets)
+        return cls.around(job, data, model, stage)
+
+    @classmethod
+    def around(
+        cls, job: Job, data: FleetData, model: nn.Module | None = None, stage: Stage | None = None
+    ) -> Self:
+        """Build and check the model for records that have been read."""
+        _check_device(job.device)
         found: dict[str, Any] = {"fleet.vehicles": len(data.vehicles)}
         if stage:
             if not stage.sites.ids:

@@ -15,6 +15,8 @@ from wayside.progress import stderr
 if TYPE_CHECKING:
     from torch import nn
 
+    from wayside.federation.setup import Setup
+
 
 @dataclass(frozen=True)
 class Federated:
@@ -50,10 +52,7 @@ def federate(
     If `out` holds an unfinished run of the same job, that run goes on with what budget it has left.
     """
     settings = _settings(job, overrides, data)
-    from wayside.federation.checkpoint import FOLDER, Checkpoint
-    from wayside.federation.run import run_job
     from wayside.federation.setup import Setup
-    from wayside.report.federation import write_report
 
     setup = Setup.read(settings, model, data)
     if settings.ledger.enabled:
@@ -61,6 +60,36 @@ def federate(
         from wayside.ledger.founding import check_settings
 
         check_settings(settings.ledger, setup.job.fleet.rsus)
+    return _train(setup, out, overwrite)
+
+
+def federate_devices(
+    job: Job | str | Path,
+    overrides: Overrides | None = None,
+    *,
+    server: str | Path,
+    patience_s: float = 120,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> Federated:
+    """As `federate`, but over Flower, on the devices that the `server` folder enrols.
+
+    Of the job's data, only the public records are used. A device that takes longer than
+    `patience_s` over a step drops out of that sum.
+    """
+    settings = load_job(job, overrides)
+    require_extra("flower", "flwr", "torch")
+    from wayside.live.flower.server import on_devices
+
+    with on_devices(settings, server, patience_s) as setup:
+        return _train(setup, out, overwrite)
+
+
+def _train(setup: "Setup", out: str | Path | None, overwrite: bool) -> Federated:
+    from wayside.federation.checkpoint import FOLDER, Checkpoint
+    from wayside.federation.run import run_job
+    from wayside.report.federation import write_report
+
     with result_folder(out, "federate", overwrite=overwrite) as folder:
         checkpoint = Checkpoint(folder.path / FOLDER, setup.identity(), overwrite=overwrite)
         try:

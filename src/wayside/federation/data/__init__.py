@@ -39,6 +39,12 @@ def load_data(job: Job, trace: Trace | None = None, datasets: Any = None) -> Fle
     )
 
 
+def load_own(job: Job) -> Samples:
+    """All the private records of one real device. The job must list any classes."""
+    private = _read(job, None, None, np.random.default_rng(job.seed)).private
+    return _samples(private, tuple(map(str, job.data.classes or ())))
+
+
 def _read(job: Job, trace: Trace | None, datasets: Any, rng: np.random.Generator) -> Source:
     data, privacy = job.data, job.privacy
     # Windows may share readings only if none of them is protected apart from the others.
