@@ -11,6 +11,8 @@ _HOMES = {
     "train": "studies.train",
     "federate": "studies.federate",
     "study": "studies.study",
+    "plan": "studies.planning.run",
+    "federate_devices": "studies.federate",
     "init": "scenario.starter",
     "read_trace": "scenario.traces",
     "describe_trace": "scenario.traces",

@@ -10,9 +10,11 @@ import typer
 from wayside.cli.classify import classify
 from wayside.cli.compare import compare
 from wayside.cli.federate import federate
+from wayside.cli.flower import app as flower_app
 from wayside.cli.identity import app as identity_app
 from wayside.cli.init import init
 from wayside.cli.ledger import app as ledger_app
+from wayside.cli.plan import plan
 from wayside.cli.serve import app as serve_app
 from wayside.cli.study import study
 from wayside.cli.testbed import run_testbed
@@ -34,8 +36,10 @@ app.command()(trace)
 app.command()(train)
 app.command()(federate)
 app.command()(study)
+app.command()(plan)
 app.command("testbed")(run_testbed)
 app.add_typer(serve_app, name="serve")
+app.add_typer(flower_app, name="flower")
 app.add_typer(identity_app, name="identity")
 app.add_typer(ledger_app, name="ledger")
 app.add_typer(classify, name="classify")

@@ -13,6 +13,7 @@ from wayside.config import (
     Section,
 )
 from wayside.scenario.mobility import Mobility
+from wayside.scenario.plan_schema import Plan
 from wayside.scenario.protection import Privacy
 from wayside.scenario.spans import Cores, Span
 from wayside.scenario.workload_schema import Workload
@@ -219,6 +220,7 @@ class Scenario(Section):
     workload: Workload = Workload()
     privacy: Privacy = Privacy()
     objective: Objective = Objective()
+    plan: Plan = Plan()
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:

@@ -1,0 +1,114 @@
+"""The plan against the cheapest uniform grid: `python -m benchmarks.plan SCENARIO [KEY=VALUE]...`.
+
+The grids get the same policy, sizes, candidates and test. They also get what the plan does not: any
+number of tries at the held-out window.
+"""
+
+import sys
+import tempfile
+import time
+from itertools import product
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from wayside.config import parse_overrides
+from wayside.report.plan_text import overview
+from wayside.scenario.stage import load_scenario
+from wayside.studies.planning.confirmation import judge
+from wayside.studies.planning.problem import Design, Problem
+from wayside.studies.planning.run import plan
+
+MOST_ACROSS = 12
+OFFSETS = (-0.4, -0.2, 0, 0.2, 0.4)
+HOPELESS = 2.0
+"""A grid is not simulated if its gaps alone suggest this many times the allowed misses."""
+FAILING = 1.25
+"""Nor is it tested if it has this many times as many on one seed, at the largest size."""
+
+
+def grids(points):
+    """Each lattice over the candidates. A node takes the nearest one in its cell, if any."""
+    unit = (points - points.min(axis=0)) / np.ptp(points, axis=0).clip(min=1e-9) * (1 - 1e-9)
+    found = {}
+    for shape in product(range(1, MOST_ACROSS + 1), repeat=2):
+        for offset in product(OFFSETS, repeat=2):
+            place = unit * shape - offset
+            cell = np.floor(place)
+            away_m = np.hypot(*((place - cell - 0.5) / shape * np.ptp(points, axis=0)).T)
+            inside = np.flatnonzero(((cell >= 0) & (cell < shape)).all(axis=1))
+            inside = inside[away_m[inside].argsort()]
+            sites = inside[np.unique(cell[inside] @ [1, 1j], return_index=True)[1]]
+            found.setdefault(tuple(sorted(sites.tolist())), (shape, offset))
+    found.pop((), None)
+    return found
+
+
+def gap_misses(problem):
+    """A function from sites to the miss rate that their gaps would have with no RSUs anywhere."""
+    missed = []
+
+    def keep(piece, tasks):
+        missed.append(np.column_stack([tasks["x_m"], tasks["y_m"]])[tasks["missed"]])
+
+    tasks = problem.run(Design(), problem.held_out[:1], keep).runs[0].metrics["tasks"]
+    places, range_m = np.concatenate(missed), problem.stage.scenario.rsus.range_m
+    points = problem.candidates.points
+    return lambda sites: (KDTree(points[list(sites)]).query(places)[0] > range_m).sum() / tasks
+
+
+def cheapest_grid(problem):
+    """Go through the grids from the cheapest sites up, until none can beat the best that passed."""
+    sizes, allowed = problem.plan.sizes, 1 - problem.plan.deadlines_met
+    largest = max(range(len(sizes)), key=lambda size: sizes[size].cores)
+    lattices, in_gaps = grids(problem.candidates.points), gap_misses(problem)
+    best, least_charges, looked, overstated = None, np.inf, 0, []
+
+    def bought(sites, size):
+        return sum(problem.purchases(Design(sites, (size,) * len(sites))).values())
+
+    def least_price(sites, size):  # no grid's charges are taken to be 10% under the lowest seen
+        return bought(sites, size) + 0.9 * least_charges
+
+    cheapest = min(range(len(sizes)), key=lambda size: sizes[size].price)
+    for sites in sorted(lattices, key=lambda sites: bought(sites, cheapest)):
+        if best and least_price(sites, cheapest) >= best.trial.price:
+            break
+        looked += 1
+        if (gaps := in_gaps(sites)) > HOPELESS * allowed:
+            continue
+        first = problem.run(Design(sites, (largest,) * len(sites)), problem.held_out[:1])
+        least_charges = min(least_charges, first.price - bought(sites, largest))
+        overstated.append(gaps / max(first.miss_rate, 1e-9))
+        for size in range(len(sizes)) if first.miss_rate <= FAILING * allowed else ():
+            if best and least_price(sites, size) >= best.trial.price:
+                continue
+            verdict = judge(problem, Design(sites, (size,) * len(sites)))
+            print(
+                f"{lattices[sites]}: {len(sites)} {sizes[size].name}, {verdict.trial.price:,.0f}, "
+                f"misses {verdict.trial.miss_rate:.2%}, at most {verdict.miss_limit:.2%}",
+                flush=True,
+            )
+            if verdict.met and (not best or verdict.trial.price < best.trial.price):
+                best = verdict
+    print(f"{looked} grids were cheap enough, and {len(overstated)} were simulated.")
+    print(f"Gaps suggested at most {max(overstated, default=0):.2f} times a grid's true misses.")
+    return best
+
+
+def main(scenario, *settings):
+    overrides, started = parse_overrides(settings), time.process_time()
+    with tempfile.TemporaryDirectory() as folder:
+        result = plan(scenario, overrides=overrides, out=folder)
+    found = result.summary["plan"]
+    print(overview(found), f"\n\nPlanned in {time.process_time() - started:.0f} s of CPU.\n")
+    grid = cheapest_grid(Problem.of(load_scenario(scenario, overrides), found["policy"]))
+    if grid and result.confirmed:
+        print(f"Cheapest grid: {len(grid.trial.design.sites)} RSUs for {grid.trial.price:,.0f}.")
+        print(f"Plan over grid: {found['price'] / grid.trial.price:.1%}")
+    else:
+        print(f"No ratio. The plan is {found['status']}, and {'a' if grid else 'no'} grid passed.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,125 @@
+"""A plan in words, for the terminal and the report. `plan` is that entry of `summary.json`."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from wayside.report.metrics import number
+from wayside.report.terminal import plain
+
+Plan = Mapping[str, Any]
+
+
+def percent(share: float, plan: Plan) -> str:
+    """Fine enough for the target, and rounded down, so that a near miss never reads as a hit."""
+    decimals = max(2, math.ceil(-math.log10(1 - plan["target"]["deadlines_met"]) - 1e-9))
+    return f"{math.floor(share * 10 ** (decimals + 2) + 1e-6) / 10**decimals:.{decimals}f}%"
+
+
+def money(price: float) -> str:
+    return number(price, 0 if price >= 100 else 2)
+
+
+def target(plan: Plan) -> str:
+    deadlines, exposure = plan["target"]["deadlines_met"], plan["target"]["max_exposure"]
+    bound = f" with exposure of at most {exposure:g}" if exposure < 1 else ""
+    return f"{100 * deadlines:.10g}% of deadlines{bound}"
+
+
+def equipment(plan: Plan) -> str:
+    sizes = Counter(rsu["size"] for rsu in plan["rsus"]).most_common()
+    mix = f" ({', '.join(f'{count} {size}' for size, count in sizes)})" if sizes else ""
+    return f"{counted(len(plan['rsus']), 'RSU')}{mix} and {counted(plan['uavs'], 'UAV')}"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count or 'no'} {thing}{'s' * (count != 1)}"
+
+
+def verdict(plan: Plan) -> str:
+    held_out = plan["held_out"]
+    if plan["status"] == "confirmed":
+        return (
+            f"With {equipment(plan)}, {plan['policy']} meets {target(plan)}. "
+            f"The price is {money(plan['price'])} over {horizon(plan)}."
+        )
+    shown = (
+        f"{equipment(plan)}, meets at least {percent(held_out['deadlines_met_at_least'], plan)} "
+        f"with exposure up to {held_out['exposure_at_most']:.3f}"
+    )
+    if plan["status"] == "unconfirmed":
+        return (
+            f"The target of {target(plan)} was met in the search, but not confirmed on the "
+            f"held-out window. There the safest design, {shown}. {_advice(plan)}"
+        )
+    return (
+        f"The target of {target(plan)} is out of reach of every design tried. "
+        f"The nearest, {shown}. {_advice(plan)}"
+    )
+
+
+def _advice(plan: Plan) -> str:
+    held_out, wanted = plan["held_out"], plan["target"]
+    if held_out["exposure"] > wanted["max_exposure"]:
+        return "Raise objective.privacy, or plan.max_exposure."
+    if held_out["deadlines_met"] >= wanted["deadlines_met"]:
+        return "The means meet the target, so a longer run or more plan.seeds may confirm it."
+    if plan["status"] == "unconfirmed":
+        return "The later traffic is harder than the earlier. Plan on a run that begins with it."
+    return (
+        f"The most misses are in {plan['task_types'][0]['name']}. Offer more sites or larger "
+        "sizes, give the radio more band, or lower plan.deadlines_met."
+    )
+
+
+def horizon(plan: Plan) -> str:
+    return f"{plan['horizon_years']:g} year{'s' * (plan['horizon_years'] != 1)}"
+
+
+def bill(plan: Plan) -> dict[str, str]:
+    names = {"sites": "Sites", "rsus": "RSUs", "uavs": "UAVs"}
+    names |= {"cloud": "Cloud charges", "backhaul": "Backhaul charges"}
+    lines = {names[item]: money(price) for item, price in plan["bill"].items()}
+    return lines | {"Total": money(plan["price"])}
+
+
+def findings(plan: Plan) -> dict[str, str]:
+    """What the held-out window showed."""
+    held_out, worst_type = plan["held_out"], plan["task_types"][0]
+    lines = {
+        "Deadlines met": f"{percent(held_out['deadlines_met'], plan)}, and with 95% confidence "
+        f"at least {percent(held_out['deadlines_met_at_least'], plan)}",
+        "Exposure": f"{held_out['exposure']:.3f}, and at most {held_out['exposure_at_most']:.3f}",
+        "Worst task type": f"{percent(worst_type['deadlines_met'], plan)}: {worst_type['name']}",
+    }
+    if area := plan["worst_area"]:
+        lines["Worst area"] = (
+            f"{percent(area['deadlines_met'], plan)}: the {area['side_m']:.0f} m square around "
+            f"x {area['x_m']:.0f}, y {area['y_m']:.0f}, with {area['share_of_tasks']:.1%} of tasks"
+        )
+    for outage in plan["outages"][:1]:
+        lines["Worst outage"] = f"{percent(outage['deadlines_met'], plan)} without {outage['site']}"
+    return lines
+
+
+def span(times_s: list[float]) -> str:
+    return f"{times_s[0]:,.0f} to {times_s[1]:,.0f} s"
+
+
+def overview(plan: Plan) -> str:
+    """What `wayside plan` prints."""
+    lead = verdict(plan) if plan["status"] == "confirmed" else f"Nearest design: {equipment(plan)}."
+    lines = [
+        lead,
+        "",
+        *(f"{item:<17}{price:>12}" for item, price in bill(plan).items()),
+        "",
+        f"On the held-out window, {span(plan['held_out_s'])}:",
+        *(f"{name:<17}{line}" for name, line in findings(plan).items()),
+    ]
+    return "\n".join(map(printable, lines))
+
+
+def printable(line: str) -> str:
+    return plain(line).plain

@@ -1,0 +1,1 @@
+"""Deployment planning: the cheapest RSUs, sizes and UAVs that meet a target."""

@@ -1,0 +1,71 @@
+"""A plan as files for other uses: a scenario with its sites, and GeoJSON."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from wayside import config
+from wayside.jit import Floats
+from wayside.studies.planning.problem import Design, Problem
+from wayside.tables import write_csv
+
+SITES = "sites.csv"
+_CORNERS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]]) / 2
+
+
+def bill_of_sites(problem: Problem, design: Design) -> list[dict[str, Any]]:
+    """A row for each RSU. Its price is the site's and the size's together."""
+    rows, candidates, crs = [], problem.candidates, problem.stage.trace.crs
+    points = candidates.points[list(design.sites)]
+    degrees = in_degrees(crs, points) if crs else [()] * len(points)
+    for site, index, point, place in zip(design.sites, design.sizes, points, degrees, strict=True):
+        size = problem.plan.sizes[index]
+        rows.append(
+            {"id": candidates.ids[site], "x_m": float(point[0]), "y_m": float(point[1])}
+            | dict(zip(("longitude", "latitude"), place, strict=False))
+            | {"size": size.name, "cores": size.cores, "cpu_ghz": size.cpu_ghz}
+            | {"price": float(candidates.price[site] + size.price)}
+        )
+    return rows
+
+
+def in_degrees(crs: str, points: Floats) -> list[tuple[float, ...]]:
+    """Rows of x and y in `crs`, as WGS 84 longitude and latitude."""
+    from pyproj import Transformer  # slow to import, and most traces are in metres
+
+    transformer = Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
+    return [tuple(transformer.transform(x_m, y_m)) for x_m, y_m in points.tolist()]
+
+
+def write_scenario(
+    folder: Path, problem: Problem, design: Design, rsus: list[dict[str, Any]]
+) -> None:
+    """Write the planned scenario, and beside it the table of sites that it names."""
+    scenario = problem.built(design).scenario
+    if rsus:
+        write_csv(pl.DataFrame(rsus, schema_overrides={"cpu_ghz": pl.Float64}), folder / SITES)
+        with_sites = scenario.rsus.model_copy(update={"sites": Path(SITES)})
+        scenario = scenario.model_copy(update={"rsus": with_sites})
+    (folder / "scenario.toml").write_text(config.dumps(scenario), encoding="utf-8")
+
+
+def write_geojson(file: Path, crs: str, plan: Mapping[str, Any]) -> None:
+    """A point for each RSU and a square for the worst area, as RFC 7946 has them."""
+    features = [
+        _feature("Point", [rsu["longitude"], rsu["latitude"]], {"kind": "rsu", **rsu})
+        for rsu in plan["rsus"]
+    ]
+    if area := plan["worst_area"]:
+        ring = in_degrees(crs, [area["x_m"], area["y_m"]] + area["side_m"] * _CORNERS)
+        features.append(_feature("Polygon", [ring], {"kind": "worst area", **area}))
+    collection = {"type": "FeatureCollection", "features": features}
+    file.write_text(json.dumps(collection, indent=1, allow_nan=False), encoding="utf-8")
+
+
+def _feature(kind: str, coordinates: Any, properties: dict[str, Any]) -> dict[str, Any]:
+    geometry = {"type": kind, "coordinates": coordinates}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
