@@ -27,7 +27,7 @@ class Course:
     seed: int = 0
     rounds: int = 5
     scenarios_per_round: int = 40
-    updates_per_round: int = 4000
+    updates_per_round: int = 6000
     learning_rate: float = 0.01
     """It falls evenly to 0."""
 
