@@ -65,6 +65,7 @@ def test_the_forecaster_beats_same_as_now_on_los_angeles_speeds(shared, tmp_path
     series = {"data.kind": "series", "data.path": str(shared / "data/la-speeds/los_speed.csv")}
     (tmp_path / "job.toml").write_text('[aggregation]\nprotection = "none"\n')
     settings = series | {"data.public_test": 0.2, "training.rounds": 20}
+    settings["privacy.repeatable_noise"] = True
     summary = federate(tmp_path / "job.toml", settings, out=tmp_path / "run").summary
     assert summary["mae"] < summary["same_as_now_mae"]
 
@@ -106,7 +107,7 @@ def test_the_audit_keeps_to_its_own_folder_and_fails_a_false_claim(
     wayside("federate", job, "--out", "run")
     assert wayside("federate", job, "--audit", "--out", "run", "--overwrite").status == 2
     monkeypatch.setattr(noise, "discrete_gaussian", lambda _, count, __: np.zeros(count, int))
-    assert wayside("federate", job, "--audit", "--out", "b").status == 1
+    assert wayside("federate", job, "--audit", "--set", "privacy.epsilon=0.5").status == 1
 
 
 class Killed(BaseException):

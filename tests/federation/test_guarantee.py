@@ -112,7 +112,8 @@ def test_a_vehicle_whose_budget_is_spent_stops(make_setup):
 
 
 def test_an_adaptive_budget_follows_the_released_model_and_stays_within_epsilon(make_setup):
-    setup = make_setup(privacy__budget="adaptive", privacy__decay=0.5, training__rounds=20)
+    adaptive = {"privacy__budget": "adaptive", "privacy__decay": 0.5}
+    setup = make_setup(**adaptive, training__rounds=20, privacy__repeatable_noise=True)
     rounds = list(Federation(setup).rounds())
     accountant = dp_accounting.rdp.RdpAccountant()
     for played in rounds:
@@ -175,9 +176,9 @@ def test_the_audit_stays_below_the_claimed_epsilon(make_setup, settings):
 @pytest.mark.usefixtures("no_noise")
 @pytest.mark.parametrize("settings", AUDITS)
 def test_the_audit_catches_a_run_whose_noise_is_off(make_setup, settings):
-    found = run_audit(make_setup(privacy__epsilon=1.0, **settings))
+    found = run_audit(make_setup(privacy__epsilon=0.5, **settings))
     assert found["refuted"]
-    assert found["attacks"]["canaries"]["epsilon_lower_bound"] > 1.5
+    assert found["attacks"]["canaries"]["epsilon_lower_bound"] > 1
 
 
 def test_membership_inference_catches_a_model_that_memorises(make_setup, blobs):

@@ -4,6 +4,7 @@ import math
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_digits
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector
@@ -210,3 +211,19 @@ def test_rsus_train_only_on_records_marked_public(make_setup, road, share):
     assert sum(map(len, seen)) == played.tally.offloaded_records
     records = sum(len(setup.data.vehicles[each.vehicle]) for each in played.contributions)
     assert sum(each.weight for each in played.opened) == pytest.approx(0.07 * records)
+
+
+def test_the_image_defaults_suit_a_small_set_of_small_images(make_setup):
+    digits = load_digits()
+    images, labels = torch.tensor(digits.images[:, None] / 16), torch.tensor(digits.target)
+    setup = make_setup(
+        data=TensorDataset(images, labels),
+        model__name=None,
+        data__public_test=0.2,
+        training__rounds=None,
+        fleet__vehicles=3,
+        privacy__epsilon=4.0,
+        privacy__repeatable_noise=True,
+    )
+    assert setup.job.model.name == "scatter"
+    assert run_job(setup).summary["accuracy"] > 0.8

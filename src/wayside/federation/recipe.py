@@ -55,7 +55,7 @@ _DRIFT_BY_RECORD, _DRIFT_BY_VEHICLE = 0.08, 0.025
 _MOST_CLOUD_RATE = 4.0
 _LONGEST_STEP = 2.0
 """A limit on learning rate × clip / (1 − momentum), for when there is little noise."""
-_LONGEST_SCATTER_STEP = 16.0
+_LONGEST_STEPS = {"cnn": 6.0, "scatter": 16.0}
 
 
 def choose_recipe(job: Job, data: FleetData) -> Recipe:
@@ -83,7 +83,7 @@ def choose_recipe(job: Job, data: FleetData) -> Recipe:
     run_noise = multiplier * math.sqrt(_full_noises(job, cohort) * rounds * steps_per_turn)
     if privacy.by_record:
         batch = sampling_rate * sum(map(len, data.vehicles)) * cohort / vehicles
-        longest = _LONGEST_SCATTER_STEP if job.model.name == "scatter" else _LONGEST_STEP
+        longest = _LONGEST_STEPS.get(job.model.name or "", _LONGEST_STEP)
         rate = min(longest, _DRIFT_BY_RECORD * batch / run_noise) * (1 - momentum) / clip
     elif privacy.enabled:
         cloud_rate = min(_MOST_CLOUD_RATE, _DRIFT_BY_VEHICLE * cohort / (run_noise * clip))
