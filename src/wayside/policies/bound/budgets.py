@@ -61,4 +61,4 @@ class Budgets:
         stage = self._stage
         span_s = stage.scenario.warmup_s, min(until_s, stage.duration_s)
         stays_s = stage.leave_s.clip(*span_s) - stage.enter_s.clip(*span_s)
-        return np.bincount(stage.trace.stint_vehicle, stays_s, len(self._saved)) * 1.0
+        return np.bincount(stage.trace.stint_vehicle, stays_s, len(self._saved)).astype(float)
