@@ -42,7 +42,7 @@ def kernel(function: F) -> F:
     usual = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(Path(usual or file.parent / "__pycache__", _fingerprint(file)))
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = usual
 

@@ -84,7 +84,7 @@ def price(prices: Prices, plan: Plan, seen: Observation, index: int) -> float:
         weight = tariff.local if leg.target == LOCAL else tariff.cpu
         held_s = leg.wait_s + leg.service_s / (2 * server.cores)
         pressure = prices.pressure[leg.server]
-        if leg.target == LOCAL:
+        if leg.target == LOCAL and rules.drop_late:
             pressure = min(pressure, _MOST_LOCAL_PRESSURE)
         queued_s += weight * pressure * jobs * held_s
         spent += leg.perturbed

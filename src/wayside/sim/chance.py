@@ -19,7 +19,7 @@ _NORMAL_QUANTILES = np.array(
 @inline
 def key_of(key: int, part: int) -> int:
     """A new key for one part of what `key` stands for, by SplitMix64's mixing function."""
-    bits = np.uint64(key) + np.uint64(part + 1) * np.uint64(0x9E3779B97F4A7C15)
+    bits = np.uint64(key) + np.uint64(np.int64(part + 1)) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
