@@ -44,7 +44,9 @@ class Roads:
         self._fleet = Fleet(stage, vehicles, seed)
         self._sites = KDTree(np.column_stack([stage.sites.x_m, stage.sites.y_m]))
         rng = np.random.default_rng([seed, self.rsus])
-        self._core_hz = 1e9 * rng.uniform(*stage.scenario.rsus.cpu_ghz, self.rsus)
+        rsus = stage.scenario.rsus
+        cores, cpu_ghz = stage.sites.hardware(rsus.cores, rng.uniform(*rsus.cpu_ghz, self.rsus))
+        self._rsu_hz = 1e9 * cores * cpu_ghz
 
     def reach(self, time_s: float) -> Ints:
         """Each vehicle's nearest RSU, or -1 if it is off the road or none is in range."""
@@ -119,7 +121,7 @@ class Roads:
             download_s=work.download_bits / np.where(down_bps > 0, down_bps, np.nan),
             bandwidth_hz=links.band_hz,
             total_power_w=math.inf if links.fixed else self._settings.total_power_w,
-            rsu_hz=self._core_hz * scenario.rsus.cores,
+            rsu_hz=self._rsu_hz,
             backhaul_transfer_s=backhaul_bits / (1e6 * scenario.rsus.backhaul_mbps),
             backhaul_delay_s=scenario.cloud.delay_s,
             edge_rounds=work.edge_rounds,
