@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from wayside.cli.options import Out, Overwrite, Set
-from wayside.errors import CheckError
+from wayside.errors import CheckError, InputError
 
 
 def federate(
@@ -16,6 +16,10 @@ def federate(
     out: Out = None,
     assignments: Set = None,
     overwrite: Overwrite = False,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Train the vehicles on this Dask cluster."),
+    ] = None,
     audit: Annotated[
         bool, typer.Option("--audit", help="Attack a trial run, and bound its epsilon from below.")
     ] = False,
@@ -25,6 +29,8 @@ def federate(
     from wayside.studies import federate as study
 
     overrides = parse_overrides(assignments or [])
+    if audit and scheduler:
+        raise InputError("--audit runs in this process. Leave out --scheduler.")
     if audit:
         found = study.audit(job, overrides, out=out, overwrite=overwrite)
         _print_audit(found.summary)
@@ -32,7 +38,7 @@ def federate(
         if found.summary["refuted"]:
             raise CheckError("the audit's lower bound is above the claimed epsilon")
         return
-    result = study.federate(job, overrides, out=out, overwrite=overwrite)
+    result = study.federate(job, overrides, scheduler=scheduler, out=out, overwrite=overwrite)
     print_run(result.summary)
     print(f"Report     {result.path / 'report.html'}")
 

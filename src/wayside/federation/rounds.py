@@ -1,7 +1,7 @@
 """A whole federation in one process: it plays the roles of a round in order."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wayside.crypto.randomness import Randomness
 from wayside.federation.aggregation import (
     ACROSS_RSUS,
     Aggregator,
@@ -29,11 +28,14 @@ from wayside.federation.recipe import can_open, choose_recipe, shares_for, spell
 from wayside.federation.records import Contribution, Progress, Round, Tally
 from wayside.federation.samples import Samples, joined
 from wayside.federation.setup import Setup
+from wayside.federation.trainer import Shift, Uploads, dice_from
 from wayside.federation.vehicle import Dice, Terms, Upload, method_for
 from wayside.privacy.noise import add_laplace
 
 _VALUES_AT_A_TIME = 2**23
 """Vehicles train together until their batches and updates hold about this many values."""
+_SHIFT_VEHICLES, _SMALL_MODEL = 8, 2**15
+"""A shift has at most 8 vehicles, or more of a smaller model, so that many workers get one."""
 _BYTES_PER_WEIGHT = 4
 
 
@@ -47,6 +49,17 @@ class _Play:
     groups: list[list[int]] = field(default_factory=list)
     opened: list[OpenedSum] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A group that has been told to train. `uploads` come a shift at a time."""
+
+    group: list[int]
+    senders: list[int]
+    weights: Tensor
+    terms: Terms
+    uploads: Iterable[Uploads]
 
 
 class Federation:
@@ -67,7 +80,9 @@ class Federation:
         self._devices = setup.devices
         self._dispatcher = Dispatcher(setup, self.recipe, self.method, self._channel)
         batches = self.method.samples(self.recipe.most_records) * data.test.x[0].numel()
-        self._at_a_time = max(1, int(_VALUES_AT_A_TIME // (network.size + batches)))
+        most = _SHIFT_VEHICLES * max(1, _SMALL_MODEL // network.size)
+        self._at_a_time = max(1, min(most, int(_VALUES_AT_A_TIME // (network.size + batches))))
+        self._trainer = setup.make_trainer(self.method, self._records)
         self.allowance = Allowance(job.privacy, self.recipe, vehicles, budget_path)
         self.barred = np.zeros(vehicles, bool)
         """The vehicles that are no longer asked, because the trusted party revoked them."""
@@ -93,7 +108,7 @@ class Federation:
     def play(self, before: Progress) -> Round | None:
         """The next round, or None if too few vehicles have budget left."""
         number, noise = before.rounds + 1, before.noise_multiplier
-        dice = self._dice(number)
+        dice = dice_from([self.job.seed, number, 1], self.job.privacy.repeatable_noise)
         able = self.allowance.can_pay(noise) & ~self.barred
         if self._devices:
             able &= self._devices.present()
@@ -118,12 +133,6 @@ class Federation:
         contributions = self._contributions(play, sums, verdicts)
         self._finish_tally(play, contributions)
         return Round(before, evidence, after, play.opened, contributions, play.tally)
-
-    def _dice(self, number: int) -> Dice:
-        public = np.random.default_rng([self.job.seed, number, 1])
-        seed = int(public.integers(2**63))
-        repeatable = self.job.privacy.repeatable_noise
-        return Dice(Randomness.repeatable(seed) if repeatable else Randomness(), public)
 
     def _form_groups(self, play: _Play) -> None:
         """Fix the disjoint cohorts of this round's sums, and charge them before anyone trains."""
@@ -171,24 +180,30 @@ class Federation:
         groups: list[list[int]],
         rsus: list[int],
     ) -> list[OpenedSum]:
-        sums = [each for group in groups for each in self._open(play, edge_round, weights, group)]
+        calls = [self._call(play, edge_round, weights, group) for group in groups]
+        sums = [each for call in calls for each in self._open(play, call)]
         sums += filter(None, (self._train_at_rsu(play, weights, rsu) for rsu in rsus))
         play.opened += sums
         return sums
 
-    def _open(
-        self, play: _Play, edge_round: int, weights: Tensor, group: list[int]
-    ) -> Iterator[OpenedSum]:
-        """Have a group train and upload, and yield whatever its protection lets open."""
-        tally, turnout = play.tally, play.turnout
-        terms = self.method.terms(
-            len(group), shares_for(self.job, len(group)), tally.noise_multiplier
-        )
-        lost = turnout.lost[edge_round]
-        tally.uploads.update(lost[vehicle] for vehicle in group if vehicle in lost)
-        rsu_of = {vehicle: turnout.rsu_of[vehicle] for vehicle in group}
+    def _call(self, play: _Play, edge_round: int, weights: Tensor, group: list[int]) -> _Call:
+        lost, noise = play.turnout.lost[edge_round], play.tally.noise_multiplier
+        play.tally.uploads.update(lost[vehicle] for vehicle in group if vehicle in lost)
         senders = [each for each in group if each not in lost]
-        delivery, arrived = self._gather(play, weights, rsu_of, senders, terms)
+        terms = self.method.terms(len(group), shares_for(self.job, len(group)), noise)
+        shifts = []
+        for start in range(0, len(senders), self._at_a_time):
+            some = senders[start : start + self._at_a_time]
+            offloaded = [play.turnout.offloaded.get(vehicle, 0) for vehicle in some]
+            dice = int(play.dice.public.integers(2**63)), self.job.privacy.repeatable_noise
+            shifts.append(Shift(some, offloaded, weights, terms, *dice))
+        return _Call(group, senders, weights, terms, self._trainer.start(shifts))
+
+    def _open(self, play: _Play, call: _Call) -> Iterator[OpenedSum]:
+        """Have a group upload, and yield whatever its protection lets open."""
+        tally, group, terms = play.tally, call.group, call.terms
+        rsu_of = {vehicle: play.turnout.rsu_of[vehicle] for vehicle in group}
+        delivery, arrived = self._gather(play, call, rsu_of)
         downloads = len(group) * self.network.size * _BYTES_PER_WEIGHT
         tally.sent_bytes.update(vehicle=delivery.vehicle_bytes, rsu=delivery.rsu_bytes + downloads)
         closed = arrived - sum(map(len, delivery.sums))
@@ -204,32 +219,25 @@ class Federation:
                 self.method.honest_length(counts, terms) * self.method.scale,
             )
 
-    def _gather(
-        self, play: _Play, weights: Tensor, rsu_of: dict[int, int], senders: list[int], terms: Terms
-    ) -> tuple[Delivery, int]:
+    def _gather(self, play: _Play, call: _Call, rsu_of: dict[int, int]) -> tuple[Delivery, int]:
         """What opens of a group's uploads, and how many of them arrived."""
         if self._devices is None:
-            uploads = self._train(play, weights, senders, terms)
-            return self._channel.carry(rsu_of, uploads, terms.grid), len(uploads)
-        noise = play.tally.noise_multiplier
-        delivery, arrived = self._devices.gather(weights, list(rsu_of), senders, terms, noise)
-        play.tally.uploads["failed"] += len(senders) - arrived
+            uploads = self._train(call)
+            delivery, arrived = self._channel.carry(rsu_of, uploads, call.terms.grid), len(uploads)
+        else:
+            delivery, arrived = self._devices.gather(
+                call.weights, call.group, call.senders, call.terms, play.tally.noise_multiplier
+            )
+        play.tally.uploads["failed"] += len(call.senders) - arrived
         return delivery, arrived
 
-    def _train(
-        self, play: _Play, weights: Tensor, vehicles: list[int], terms: Terms
-    ) -> dict[int, Upload]:
-        uploads = {}
-        for start in range(0, len(vehicles), self._at_a_time):
-            some = vehicles[start : start + self._at_a_time]
-            held = [self._kept(play, vehicle) for vehicle in some]
-            made = self.method.uploads(weights, held, terms, play.dice)
-            for vehicle, upload in zip(some, made, strict=True):
-                if upload is None:
-                    play.tally.uploads["failed"] += 1
-                else:
-                    uploads[vehicle] = self.attackers.upload(vehicle, upload, terms.grid)
-        return uploads
+    def _train(self, call: _Call) -> dict[int, Upload]:
+        made = zip(call.senders, itertools.chain.from_iterable(call.uploads), strict=True)
+        return {
+            vehicle: self.attackers.upload(vehicle, upload, call.terms.grid)
+            for vehicle, upload in made
+            if upload is not None
+        }
 
     def _kept(self, play: _Play, vehicle: int) -> Samples:
         """A vehicle's public records come first, so those that it offloads are a prefix."""

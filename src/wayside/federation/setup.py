@@ -18,6 +18,7 @@ from wayside.federation.models import build_model, default_model
 from wayside.federation.models.safety import check_model
 from wayside.federation.recipe import check_fleet
 from wayside.federation.samples import FleetData, Samples
+from wayside.federation.trainer import LocalTrainer, TrainerMaker
 from wayside.federation.training.network import Network
 from wayside.progress import progress
 from wayside.scenario.stage import Stage
@@ -40,6 +41,7 @@ class Setup:
     """For a series: the error of forecasting the latest value."""
     devices: Devices | None = None
     """With real devices, `data.vehicles` tells only how many records each one has."""
+    make_trainer: TrainerMaker = LocalTrainer
 
     @classmethod
     def load(cls, job: Job, model: nn.Module | None = None, datasets: Any = None) -> "Setup":

@@ -1,5 +1,7 @@
 """A study's tables, as text that the page, the terminal and LaTeX all show alike."""
 
+import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,7 +9,6 @@ from wayside.report import metrics as m
 from wayside.report import study_summary as s
 from wayside.report.metrics import Metric
 from wayside.report.page import Cell, Table
-from wayside.report.results import Stat
 from wayside.report.study_summary import StudySummary, describe, text_of
 
 _KNOWN = (
@@ -88,15 +89,31 @@ def _table(
     metrics = [metric_for(key) for key in keys]
     if relative:
         metrics = [replace(metric, unit="%", scale=100) for metric in metrics]
-    stats = [
-        {k: Stat(mean=v.mean, ci95=v.ci95, seeds=[]) for k, v in e.metrics.items() if k in keys}
-        for e in entries
+    columns = [
+        _column(metric, [entry.metrics.get(metric.key) for entry in entries], signed=relative)
+        for metric in metrics
     ]
-    columns = [m.column(metric, stats, signed=relative) for metric in metrics]
     rows = []
     for entry, *readings in zip(entries, *columns, strict=True):
         absent = "failed" if isinstance(entry, s.Cell) and entry.failed else ""
         labels = [Cell(text_of(entry.place[axis])) for axis in summary.varied]
-        rows.append([*labels, *(Cell(each.mean or absent, each.margin) for each in readings)])
+        rows.append([*labels, *(each or Cell(absent) for each in readings)])
     header = [*map(Cell, summary.varied), *(Cell(each.title, each.unit) for each in metrics)]
     return Table(header, rows, caption)
+
+
+def _column(
+    metric: Metric, estimates: Sequence[s.Estimate | None], *, signed: bool
+) -> list[Cell | None]:
+    """Rounded alike, with up to two more decimals where the intervals are that narrow."""
+    decimals = m.decimals_for([each.mean * metric.scale for each in estimates if each])
+    if margins := [each.margin * metric.scale for each in estimates if each and each.margin]:
+        first_digit = -math.floor(math.log10(statistics.median(margins)))
+        decimals = max(decimals, min(first_digit, decimals + 2))
+
+    def cell(estimate: s.Estimate) -> Cell:
+        mean, margin = estimate.mean * metric.scale, estimate.margin
+        note = "" if margin is None else "±" + m.number(margin * metric.scale, decimals)
+        return Cell(m.number(mean, decimals, signed=signed), note)
+
+    return [cell(each) if each else None for each in estimates]

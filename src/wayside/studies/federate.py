@@ -1,7 +1,7 @@
 """Private federated learning from a job, into a result folder."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from wayside.federation.job import Job, load_job
 from wayside.folders import result_folder
 from wayside.ledger import EXTRA_MODULES
 from wayside.progress import stderr
+from wayside.studies.cluster import connect
 
 if TYPE_CHECKING:
     from torch import nn
@@ -41,6 +42,7 @@ def federate(
     *,
     model: "nn.Module | None" = None,
     data: Any = None,
+    scheduler: str | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
 ) -> Federated:
@@ -50,6 +52,7 @@ def federate(
     it is. `data` is your own dataset of `(x, y)` or `(x, y, owner)`, or a (training, public test)
     pair of datasets. With no job, `data` runs on the defaults, and no `data` runs `city-speeds`.
     If `out` holds an unfinished run of the same job, that run goes on with what budget it has left.
+    With `scheduler`, the vehicles train on the Dask cluster there, which sees their records.
     """
     settings = _settings(job, overrides, data)
     from wayside.federation.setup import Setup
@@ -60,7 +63,13 @@ def federate(
         from wayside.ledger.founding import check_settings
 
         check_settings(settings.ledger, setup.job.fleet.rsus)
-    return _train(setup, out, overwrite)
+    if scheduler is None:
+        return _train(setup, out, overwrite)
+    with connect(scheduler) as client:
+        from wayside.studies.spread import cluster_trainers
+
+        with cluster_trainers(client, setup.network.model) as make_trainer:
+            return _train(replace(setup, make_trainer=make_trainer), out, overwrite)
 
 
 def federate_devices(
