@@ -46,7 +46,8 @@ class Roads:
         rng = np.random.default_rng([seed, self.rsus])
         rsus = stage.scenario.rsus
         cores, cpu_ghz = stage.sites.hardware(rsus.cores, rng.uniform(*rsus.cpu_ghz, self.rsus))
-        self._rsu_hz = 1e9 * cores * cpu_ghz
+        self._core_hz = 1e9 * cpu_ghz
+        self._rsu_hz = cores * self._core_hz
 
     def reach(self, time_s: float) -> Ints:
         """Each vehicle's nearest RSU, or -1 if it is off the road or none is in range."""
