@@ -8,6 +8,7 @@ from pathlib import Path
 def wait_for_file(work):
     """Holds a core until the file named in the data's first line is there."""
     gate = Path(work.data.partition(b"\n")[0].decode())
+    gate.with_suffix(".reached").touch()
     while not gate.exists():
         time.sleep(0.02)
     return b"through"

@@ -12,8 +12,8 @@ from tests.live.functions import FUNCTIONS
 from tests.live.site import EAST, until
 from wayside.errors import InputError
 from wayside.live import authority
-from wayside.live.client import Client
-from wayside.live.messages import Placement
+from wayside.live.client import CallError, Client
+from wayside.live.messages import Ask, Placement
 from wayside.live.tasks import DeadlineError, Fragment, OverloadError, TaskError
 from wayside.privacy import classifier
 from wayside.privacy.gaussian import gaussian_sigma, releases_within
@@ -124,7 +124,7 @@ async def test_fragments_are_classified_by_their_features(site):
     assert [(each.level, each.place) for each in results] == [(0, "rsu"), (2, "rsu"), (3, "local")]
 
 
-async def test_a_neighbour_runs_public_work_only_and_leaves_cleanly(site):
+async def test_a_neighbour_runs_public_work_only_and_finishes_it_as_it_stops(site, tmp_path):
     async with site.vehicle("helper", at=EAST), site.vehicle("needy", at=EAST) as car:
         with site.start_edge("vehicle", "helper"):
 
@@ -133,8 +133,14 @@ async def test_a_neighbour_runs_public_work_only_and_leaves_cleanly(site):
 
             await until(helped)
             assert (await car.run([to(NEIGHBOUR, level=1)], 30))[0].place == "local"
-            assert site.edges.pop("helper").stop() == 0
-    await site.until_up("west", "east", "cloud")
+            helper, gate = site.edges.pop("helper").child, tmp_path / "open"
+            under_way = asyncio.create_task(car.run([to(NEIGHBOUR, bytes(gate), "gate", 0)], 60))
+            await until(lambda: asyncio.to_thread(gate.with_suffix(".reached").exists))
+            helper.terminate()
+            await site.until_up("west", "east", "cloud")
+            gate.touch()
+            assert (await under_way)[0].server == "helper"
+            assert await asyncio.to_thread(helper.wait) == 0
 
 
 async def test_it_runs_on_board_as_the_deadline_nears(site, tmp_path):
@@ -158,6 +164,12 @@ async def test_it_runs_on_board_when_a_server_or_the_policy_fails(site):
     assert "asked to fail" in site.controller.log.read_text()
 
 
+async def test_it_runs_on_board_with_no_position(site):
+    async with site.vehicle(at=(float("nan"), 0.0)) as car:
+        (result,) = await car.run([to(RSU)], 30)
+    assert (result.data, "no position" in result.fallback) == (b"cba", True)
+
+
 async def test_errors_are_explicit(site, dead_url):
     gate = threading.Event()
     functions = FUNCTIONS | {"stall": lambda work: bytes(gate.wait())}
@@ -172,3 +184,14 @@ async def test_errors_are_explicit(site, dead_url):
         errors = await asyncio.gather(*stalled, return_exceptions=True)
         gate.set()
     assert list(map(type, errors)) == [DeadlineError, OverloadError]
+
+
+async def test_the_controller_refuses_a_malformed_ask(site):
+    own = {"x_m": 0, "y_m": 0, "cpu_hz": 2e9, "power_w": 6, "tx_power_w": 0.2, "deadline_s": 1}
+    lists = {"size_bytes": [1], "cycles": [1], "result_bytes": [0], "level": [0], "content": [-1]}
+    async with site.client() as car:
+        await car.ask("/v1/place", Ask(**own | lists), Placement)
+        for fault in ({"level": [4]}, {"cycles": [1, 1]}, {"cpu_hz": 0.0}, {"x_m": np.nan}):
+            with pytest.raises(CallError) as refusal:
+                await car.ask("/v1/place", Ask.model_construct(**own | lists | fault), Placement)
+            assert refusal.value.reason == "malformed"

@@ -30,6 +30,7 @@ from wayside.live.messages import (
 A = TypeVar("A", bound=Answer)
 _IDLE_S = 60  # less than the servers allow, so that they never close what is about to be used
 _CONTROLLER_S = 5.0
+_GRACE_S = 1.0
 _KNOWN_SERVERS = 16_384
 
 
@@ -62,6 +63,7 @@ class Client:
     def __init__(self, credentials: Credentials, controller: str) -> None:
         self.credentials, self._controller = credentials, checked_url(controller, "--controller")
         self._listings: dict[int, Listing] = {}
+        self._calls: set[asyncio.Task[bytes]] = set()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_S),
             timeout=aiohttp.ClientTimeout(),
@@ -71,6 +73,10 @@ class Client:
         )
 
     async def close(self) -> None:
+        if self._calls:
+            _, unfinished = await asyncio.wait(self._calls, timeout=_GRACE_S)
+            for call in unfinished:
+                call.cancel()
         await self._session.close()
 
     async def send(self, server: Server, path: str, envelope: bytes) -> bytes:
@@ -119,6 +125,25 @@ class Client:
         return Server(session, listing.url.rstrip("/"), peer)
 
     async def _call(
+        self, method: str, url: str, name: str, body: bytes | None, media: str
+    ) -> bytes:
+        """A call that its caller gives up runs on for a moment. Cutting it would close its
+        connection, and the new handshakes would add to the very load that made it late."""
+        call = asyncio.create_task(self._request(method, url, name, body, media))
+        self._calls.add(call)
+        call.add_done_callback(self._forget)
+        try:
+            return await asyncio.shield(call)
+        except asyncio.CancelledError:
+            asyncio.get_running_loop().call_later(_GRACE_S, call.cancel)
+            raise
+
+    def _forget(self, call: asyncio.Task[bytes]) -> None:
+        self._calls.remove(call)
+        if not call.cancelled():
+            call.exception()  # so that asyncio does not log it as overlooked
+
+    async def _request(
         self, method: str, url: str, name: str, body: bytes | None, media: str
     ) -> bytes:
         try:

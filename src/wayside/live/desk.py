@@ -183,7 +183,7 @@ def book(world: World, desk: Desk, seen: Observation) -> None:
                 own.busy_s += fragment.cycles / (own.cpu_hz * desk.speed[row])
                 continue
             station = NONE if route.station == NONE else seen.servers[route.station].node
-            desk.server[row] = desk.sessions[server]
+            desk.server[row] = abs(desk.sessions[server])
             if station not in (NONE, server):
                 desk.relay[row] = abs(desk.sessions[station])
             hit, inputs = desk.cached[row] == 1, world.rules.caches_inputs

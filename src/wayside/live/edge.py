@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import Request, Response
 
@@ -31,7 +31,7 @@ from wayside.live.messages import (
     framed,
     unframed,
 )
-from wayside.live.server import Listen, RefusalError, Service, declared_bytes
+from wayside.live.server import STOP_S, Listen, RefusalError, Service, declared_bytes
 from wayside.live.work import Cores, Functions, Work, WorkError, content_of
 from wayside.progress import stderr, warn
 from wayside.scenario.schema import Scenario
@@ -99,7 +99,7 @@ class Edge:
 
         service = self.service = Service("Wayside edge server", credentials)
         sealed = {"requestBody": {"required": True, "content": {_BINARY: {}}}}
-        options = {"most_bytes": MAX_ENVELOPE_BYTES, "openapi_extra": sealed}
+        options: dict[str, Any] = {"most_bytes": MAX_ENVELOPE_BYTES, "openapi_extra": sealed}
         service.route("POST", "/v1/run", [Role.VEHICLE, Role.RSU], **options)(self.run)
         if credentials.holder.role == Role.RSU:
             service.route("POST", "/v1/relay", [Role.VEHICLE], **options)(self.relay)
@@ -196,8 +196,9 @@ class Edge:
             with suppress(CallError, TimeoutError):
                 async with asyncio.timeout(_FAREWELL_S):
                     await self._beat(client, url, "leaving")
-                    while self._relays.count:
-                        await asyncio.sleep(0.01)
+            until_s = time.monotonic() + STOP_S
+            while self._relays.count and time.monotonic() < until_s:
+                await asyncio.sleep(0.01)
             await client.close()
 
     async def _beat(

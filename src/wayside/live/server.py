@@ -3,12 +3,13 @@
 import asyncio
 import gc
 import os
+import resource
 import signal
 import socket
 import sys
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,8 +30,8 @@ from wayside.live.credentials import Credentials
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 LOOPBACK = "127.0.0.1"
-IDLE_S = 75
-_STOP_S = 5
+_IDLE_S = 75
+STOP_S = 5
 _REREAD_S = 0.5
 _BAD_REQUESTS = (ValidationError, RequestValidationError, HTTPException, ClientDisconnect)
 
@@ -166,10 +167,10 @@ class Service:
             date_header=False,
             access_log=False,
             log_level="warning",
-            timeout_keep_alive=IDLE_S,
-            timeout_graceful_shutdown=_STOP_S,
+            timeout_keep_alive=_IDLE_S,
+            timeout_graceful_shutdown=STOP_S,
         )
-        gc.freeze()  # a full collection over all the imports would stall requests for 0.1 s
+        tune_process()
         with listener, asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
             runner.run(self._serve(_Server(config), listener, url, beside, listen.until_eof))
 
@@ -213,6 +214,15 @@ class Service:
             return JSONResponse(self._api.openapi())
 
 
+def tune_process() -> None:
+    """Allow many connections, and keep the garbage collector from stalling all of them at once."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS names a hard limit that it does not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard), hard))
+    gc.set_threshold(20_000)
+    gc.freeze()
+
+
 def declared_bytes(scope: Scope) -> int | None:
     for name, value in scope["headers"]:
         if name == b"content-length":
@@ -250,7 +260,8 @@ class _CertifiedProtocol(HttpToolsProtocol):
 
     def shutdown(self) -> None:
         """An idle caller need not answer TLS's goodbye for the server to stop."""
-        if self.cycle is None or self.cycle.response_complete:
+        answered = self.cycle is None or self.cycle.response_complete
+        if answered and not self.transport.get_write_buffer_size():
             self.transport.abort()
         else:
             super().shutdown()

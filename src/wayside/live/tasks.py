@@ -36,10 +36,10 @@ class Fragment:
             raise InputError(f"A fragment's data is bytes or an array, not {type(self.data)}.")
         if not (1 <= self.cycles <= 1e15 and 0 <= self.result_bytes <= 1e15):
             raise InputError("A fragment needs cycles from 1, and result_bytes from 0, to 1e15.")
-        floats = isinstance(self.data, np.ndarray) and self.data.dtype.kind == "f"
-        if self.clip is not None and not (
-            floats and len(self.data.data) and 0 < self.clip < math.inf
-        ):
+        floats = (
+            isinstance(self.data, np.ndarray) and self.data.dtype.kind == "f" and self.data.size
+        )
+        if self.clip is not None and not (floats and 0 < self.clip < math.inf):
             raise InputError("clip must be above 0, and goes with an array of floats.")
 
 

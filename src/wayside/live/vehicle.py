@@ -128,12 +128,12 @@ class Vehicle:
         await asyncio.sleep(0)  # so that the core's queue shows them
 
     async def _ask(self, parts: list[Part], released_s: float, due_s: float) -> Placement:
-        now_s, (x_m, y_m) = time.monotonic(), self._position()
+        now_s, here = time.monotonic(), self._locate()
         if now_s < self._ask_from_s:
             raise CallError("unreachable", "The controller has just failed.")
         ask = Ask(
-            x_m=x_m,
-            y_m=y_m,
+            x_m=here.x_m,
+            y_m=here.y_m,
             deadline_s=max(due_s - released_s, 1e-9),
             waited_s=now_s - released_s,
             cpu_hz=self._core.cpu_hz,
@@ -192,15 +192,21 @@ class Vehicle:
         work_s = self._core.free_in_s()[0] + sum(self._core.service_s(p.work) for p in parts)
         return due_s - time.monotonic() - work_s - _MARGIN_S
 
+    def _locate(self) -> Position:
+        try:
+            x_m, y_m = self._position()
+            return Position(x_m=x_m, y_m=y_m)
+        except Exception as error:  # in a tunnel, say
+            raise CallError("position", f"The vehicle has no position: {error!r}") from error
+
     async def _send_beacons(self) -> None:
         scenario = self._scenario
         counted = (
             scenario.uavs.count or scenario.vehicles.v2v or scenario.rsus.association != "nearest"
         )
         while True:
-            x_m, y_m = self._position()
             with suppress(CallError, TimeoutError):
                 async with asyncio.timeout(_ASK_S):
-                    await self._client.ask("/v1/position", Position(x_m=x_m, y_m=y_m), Association)
+                    await self._client.ask("/v1/position", self._locate(), Association)
             self._credentials.reread_revocations()
             await asyncio.sleep(min(scenario.rsus.control_s if counted else math.inf, _BEACON_S))

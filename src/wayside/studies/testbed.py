@@ -5,22 +5,25 @@ import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from wayside import config
 from wayside.errors import InputError
 from wayside.folders import SUMMARY, result_folder
 from wayside.live.testbed.air import Air
-from wayside.live.testbed.calibration import calibrate
+from wayside.live.testbed.calibration import SITES, TRAFFIC, calibrate
 from wayside.live.testbed.replay import Replay
 from wayside.live.testbed.scoring import Scorer
 from wayside.policies.registry import find_policy
 from wayside.policies.running import simulate
-from wayside.progress import progress, stderr
+from wayside.progress import progress, stderr, warn
 from wayside.report.comparison import write_report
 from wayside.scenario.stage import ScenarioSource, name_of
 from wayside.studies.compare import Comparison
 from wayside.studies.summary import detail, summarise
+
+_BUSY_LAG_S = 0.002
 
 
 def run_testbed(
@@ -41,15 +44,19 @@ def run_testbed(
     if seed < 0:
         raise InputError(f"--seed {seed}: give a number from 0 up")
     name = name_of(scenario)
-    calibration = calibrate(scenario, overrides, seed, pace)
-    stage = calibration.stage
-    policy_name, make = find_policy(policy, stage)
     with (
         result_folder(out, f"{name}-testbed", overwrite=overwrite) as folder,
         tempfile.TemporaryDirectory(prefix="wayside-testbed-") as scratch,
     ):
-        changes = ", ".join(f"{key} = {json.dumps(v)}" for key, v in calibration.changes.items())
-        stderr.print(f"Calibrated for both runs: {changes}")
+        calibration = calibrate(scenario, overrides, seed, pace, folder.draft)
+        stage = calibration.stage
+        policy_name, make = find_policy(policy, stage)
+        beside = {str(folder.draft / file): file for file in (TRAFFIC, SITES)}
+        changes = {key: beside.get(value, value) for key, value in calibration.changes.items()}
+        stderr.print(
+            f"Calibrated for both runs, with {stage.mean_vehicles:.0f} vehicles on the road: "
+            + ", ".join(f"{key} = {json.dumps(value)}" for key, value in changes.items())
+        )
         simulated, scorer = simulate(stage, make(), seed), Scorer(stage, seed)
         air = Air(stage, seed, scorer.tasks, scorer.fragments)
         replay = Replay(calibration, air, Path(scratch))
@@ -61,17 +68,26 @@ def run_testbed(
         summary["testbed"] = {
             "policy": policy_name,
             "paced": pace,
-            "changes": calibration.changes,
+            "changes": changes,
             "rounds_per_s": calibration.rounds_per_s,
             "rounds_per_cycle": calibration.rounds_per_cycle,
             "fallbacks": replay.fallbacks,
+            "timer_lag_s": (lag_s := fmean(replay.lags_s)),
             "cores": os.cpu_count(),
             "load_average": os.getloadavg()[0],
         }
+        if lag_s > _BUSY_LAG_S:
+            warn(
+                f"This machine was busy: timers ran {1e3 * lag_s:.0f} ms late on average, which "
+                "adds to the live latency at every step. Run it again when the machine is quiet."
+            )
         for file, text in (
             (SUMMARY, json.dumps(summary, indent=1, allow_nan=False)),
             ("details.json", json.dumps(detail(stage, runs), allow_nan=False)),
-            ("scenario.toml", config.dumps(stage.scenario)),
+            (
+                "scenario.toml",
+                config.dumps(stage.scenario).replace(f"{folder.draft.resolve()}/", ""),
+            ),
         ):
             (folder.draft / file).write_text(text, encoding="utf-8")
         write_report(folder.draft)

@@ -1,11 +1,14 @@
 """From a scenario to the one that this machine can play. Both runs then use that one."""
 
+import math
 import os
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from wayside import config
@@ -21,12 +24,14 @@ USUAL_S = 20.0
 MAX_S = 3600.0
 MAX_SERVERS = 32
 MAX_VEHICLES = 2000
+TRAFFIC, SITES = "traffic.parquet", "sites.parquet"
+_FEWEST_VEHICLES = 4
 # What is asked of each of the machine's cores, so that the roles do not queue for them:
-_FRAGMENTS_HZ = 50.0
+_CALLS_HZ = 60.0
 _BYTES_HZ = 1e7
-_HASHING_LOAD = 0.15
+_HASHING_LOAD = 0.1
 _OVERLOAD = 10  # a table of tasks cannot be thinned, and is refused at so many times that
-_HASHING_SHARE = 0.4  # of the fastest node's time on a fragment, so that it can keep its pace
+_HASHING_SHARE = 0.3  # of the fastest node's time on a fragment, so that it can keep its pace
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,12 @@ class Calibration:
 
 
 def calibrate(
-    source: ScenarioSource, overrides: config.Overrides | None, seed: int, pace: bool
+    source: ScenarioSource, overrides: config.Overrides | None, seed: int, pace: bool, folder: Path
 ) -> Calibration:
-    """Measure this machine, and fit the scenario's length, load and cost of sealing to it."""
+    """Measure this machine, and fit the scenario's length, load and cost of sealing to it.
+
+    Where the traffic has to be thinned, `folder` gets the new trace and the sites.
+    """
     given, cores, rounds_hz = load_scenario(source, overrides), os.cpu_count() or 1, rounds_per_s()
     changes: dict[str, Any] = {"vehicles.v2v": False} if given.vehicles.v2v else {}
     if given.duration_s is None and given.workload.tasks is None:
@@ -56,26 +64,29 @@ def calibrate(
         for node in ("rsus", "uavs", "cloud"):
             changes[f"{node}.cores"] = min(cores, getattr(given, node).cores)
     stage = Stage.load(given, changes)
-    _check_size(stage)
+    _check_limit(stage.duration_s, MAX_S, "seconds", "Shorten duration_s.")
+    servers = len(stage.sites) + given.uavs.count
+    _check_limit(servers, MAX_SERVERS, "RSUs and UAVs", "Use fewer, or `wayside serve` on each.")
 
-    scenario, (fragments_hz, bytes_hz, cycles_hz) = stage.scenario, _demand(stage, seed)
+    scenario, (calls_hz, bytes_hz, cycles_hz) = stage.scenario, _demand(stage, seed)
     speeds_ghz = [scenario.vehicles.cpu_ghz[1], scenario.rsus.cpu_ghz[1], scenario.uavs.cpu_ghz]
     fastest_hz = 1e9 * max(*speeds_ghz, scenario.cloud.cpu_ghz * scenario.cloud.enabled)
     hashing_load = 0 if pace else cycles_hz / fastest_hz / _HASHING_LOAD
-    excess = max(fragments_hz / _FRAGMENTS_HZ, bytes_hz / _BYTES_HZ, hashing_load) / cores
+    excess = max(calls_hz / _CALLS_HZ, bytes_hz / _BYTES_HZ, hashing_load) / cores
     if excess > 1 and stage.task_table is None:
-        changes["workload.rate_hz"] = float(f"{scenario.workload.rate_hz / excess:.2g}")
+        changes |= _thinned(stage, 1 / excess, folder)
         cycles_hz /= excess
     elif excess > _OVERLOAD:
         raise InputError(
-            f"{scenario.workload.tasks}: these tasks are {excess:.0f} times what this machine "
-            "can replay without slowing them. Give fewer."
+            f"{scenario.workload.tasks}: these tasks and their traffic are {excess:.0f} times what "
+            "this machine can replay without slowing them. Give fewer."
         )
     per_cycle_s = 1 / fastest_hz
     if pace:
         per_cycle_s = min(_HASHING_SHARE / fastest_hz, _HASHING_LOAD * cores / max(cycles_hz, 1))
     changes |= _sealing_cycles(1e9 * sum(scenario.vehicles.cpu_ghz) / 2)
-    stage = replace(stage, scenario=config.override(scenario, changes))
+    stage = Stage.load(given, changes)
+    _check_limit(len(stints_in_run(stage)), MAX_VEHICLES, "vehicles", "Shorten duration_s.")
     return Calibration(stage, changes, rounds_hz, float(rounds_hz * per_cycle_s), pace)
 
 
@@ -84,20 +95,44 @@ def stints_in_run(stage: Stage) -> list[int]:
     return [int(stint) for stint in np.flatnonzero(in_run)]
 
 
-def _check_size(stage: Stage) -> None:
-    servers = len(stage.sites) + stage.scenario.uavs.count
-    for count, limit, what, mend in (
-        (stage.duration_s, MAX_S, "seconds", "Shorten duration_s."),
-        (servers, MAX_SERVERS, "RSUs and UAVs", "Use fewer, or run `wayside serve` on each box."),
-        (len(stints_in_run(stage)), MAX_VEHICLES, "vehicles", "Shorten duration_s, or use fewer."),
-    ):
-        if count > limit:
-            raise InputError(f"The testbed takes {limit:,.0f} {what}, not {count:,.0f}. {mend}")
+def _check_limit(count: float, limit: float, what: str, mend: str) -> None:
+    if count > limit:
+        raise InputError(f"The testbed takes {limit:,.0f} {what}, not {count:,.0f}. {mend}")
+
+
+def _thinned(stage: Stage, share: float, folder: Path) -> dict[str, Any]:
+    """Settings for a `share` of the load. Vehicles are left out, so that the rest behave as
+    before; only a fleet that is already small gets fewer tasks."""
+    scenario, trace, stints = stage.scenario, stage.trace, np.array(stints_in_run(stage))
+    fleet = max(share, min(1.0, _FEWEST_VEHICLES / stage.mean_vehicles))
+    changes: dict[str, Any] = {}
+    if fleet > share:
+        changes["workload.rate_hz"] = float(f"{scenario.workload.rate_hz * share / fleet:.2g}")
+    if fleet == 1:
+        return changes
+    kept = stints[np.linspace(0, len(stints) - 1, math.ceil(fleet * len(stints))).astype(int)]
+    rows = np.concatenate([np.arange(*trace.offsets[stint : stint + 2]) for stint in kept])
+    vehicle = np.repeat([f"v{stint}" for stint in kept], np.diff(trace.offsets)[kept])
+    samples = {name: getattr(trace, name)[rows] for name in ("time_s", "x_m", "y_m")}
+    pl.DataFrame({"vehicle": vehicle, **samples}).write_parquet(folder / TRAFFIC)
+    sites = {"id": stage.sites.ids, "x_m": stage.sites.x_m, "y_m": stage.sites.y_m}
+    if len(stage.sites):
+        pl.DataFrame(sites).write_parquet(folder / SITES)
+        changes["rsus.sites"] = str(folder / SITES)
+    if scenario.uavs.count:
+        changes["uavs.threshold"] = round(scenario.uavs.threshold * fleet)
+    return changes | {
+        "mobility.trace": str(folder / TRAFFIC),
+        "mobility.coordinates": "metres",
+        "mobility.max_gap_s": trace.duration_s,
+        "start_s": max(0.0, scenario.start_s - float(samples["time_s"].min())),
+    }
 
 
 def _demand(stage: Stage, seed: int) -> tuple[float, float, float]:
-    """Fragments, bytes and cycles a second."""
-    fragments, size_bytes, cycles = 0, 0.0, 0.0
+    """Calls (tasks, fragments and vehicles' beacons), bytes and cycles a second."""
+    calls = stage.mean_vehicles * stage.duration_s / stage.scenario.rsus.control_s
+    size_bytes = cycles = 0.0
     for batch in batches(stage, seed):
         largest = np.maximum(batch.size_bytes, batch.result_bytes).max(initial=0)
         if largest > MAX_FRAGMENT_BYTES:
@@ -105,10 +140,10 @@ def _demand(stage: Stage, seed: int) -> tuple[float, float, float]:
                 f"workload: a fragment or its result has {largest:,.0f} bytes, past the "
                 f"{MAX_FRAGMENT_BYTES:,} that an edge server takes. Split it."
             )
-        fragments += len(batch.cycles)
+        calls += len(batch.count) + len(batch.cycles)
         size_bytes += batch.size_bytes.sum() + batch.result_bytes.sum()
         cycles += batch.cycles.sum()
-    return fragments / stage.duration_s, size_bytes / stage.duration_s, cycles / stage.duration_s
+    return calls / stage.duration_s, size_bytes / stage.duration_s, cycles / stage.duration_s
 
 
 def _sealing_cycles(cpu_hz: float) -> dict[str, float]:

@@ -45,15 +45,15 @@ class Process:
     def stop(self) -> int:
         """Ask it to stop, kill it if it will not, and give its exit status."""
         self.child.terminate()
-        try:
-            self.child.communicate(timeout=_STOP_S)
-        except subprocess.TimeoutExpired:
-            self.child.kill()
-        return self.child.wait()
+        with self.child:  # closes the pipes, and waits
+            try:
+                self.child.wait(_STOP_S)
+            except subprocess.TimeoutExpired:
+                self.child.kill()
+        return self.child.returncode
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.child.stdin and not self.child.stdin.closed:
-            self.stop()
+        self.stop()

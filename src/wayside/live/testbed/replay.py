@@ -19,6 +19,7 @@ from wayside.live.authority import issue
 from wayside.live.client import Client
 from wayside.live.credentials import Credentials
 from wayside.live.messages import Status
+from wayside.live.server import tune_process
 from wayside.live.tasks import Fragment, TaskError
 from wayside.live.testbed.air import Air
 from wayside.live.testbed.calibration import Calibration, stints_in_run
@@ -41,6 +42,8 @@ class Replay:
         self._calibration, self._stage, self._air = calibration, calibration.stage, air
         self._folder, self._servers = folder, list[Process]()
         self.fallbacks = 0
+        self.lags_s: list[float] = []
+        """How late each task was released, which shows how busy the machine was."""
         fragments = air.fragments
         self._contents = int(fragments["content"].max()) + 1
         values = self._contents + len(fragments) + math.ceil(fragments["size_bytes"].max() / 4)
@@ -123,8 +126,7 @@ class Replay:
         monitor = Client(Credentials(self._identity(Role.MONITOR, "testbed", 0)), controller)
         try:
             await self._await_servers(monitor)
-            gc.collect()
-            gc.freeze()  # a full collection would stall every vehicle at once
+            tune_process()
             slot_s = self._stage.scenario.slot_s
             to_boundary_s = -(time.time() + _SETTLING_S) % slot_s
             lead_s = min(_LEAD_S, slot_s / 4)
@@ -175,6 +177,7 @@ class Replay:
 
     async def _run_task(self, vehicle: Vehicle, row: int) -> None:
         air, task = self._air, self._air.tasks[row]
+        self.lags_s.append(max(0.0, float(air.now_s - task.release_s)))
         rows = range(task.first, task.first + task.count)
         fragments = [self._fragment(each) for each in rows]
         air.rows.update(zip(map(id, fragments), rows, strict=True))
