@@ -10,7 +10,9 @@ import time
 from itertools import product
 
 import numpy as np
-from scipy.spatial import KDTree
+from scipy import sparse
+from scipy.optimize import LinearConstraint, milp
+from scipy.spatial.distance import cdist
 
 from wayside.config import parse_overrides
 from wayside.report.plan_text import overview
@@ -44,24 +46,36 @@ def grids(points):
     return found
 
 
-def gap_misses(problem):
-    """A function from sites to the miss rate that their gaps would have with no RSUs anywhere."""
+def bare_misses(problem):
+    """The held-out misses with no RSUs, in groups: the candidates in range of each, and its share
+    of all tasks. Those out of range of a layout estimate what its gaps alone will miss."""
     missed = []
 
     def keep(piece, tasks):
         missed.append(np.column_stack([tasks["x_m"], tasks["y_m"]])[tasks["missed"]])
 
     tasks = problem.run(Design(), problem.held_out[:1], keep).runs[0].metrics["tasks"]
-    places, range_m = np.concatenate(missed), problem.stage.scenario.rsus.range_m
-    points = problem.candidates.points
-    return lambda sites: (KDTree(points[list(sites)]).query(places)[0] > range_m).sum() / tasks
+    away_m = cdist(np.concatenate(missed), problem.candidates.points)
+    in_range = away_m <= problem.stage.scenario.rsus.range_m
+    groups, counts = np.unique(in_range, axis=0, return_counts=True)
+    return groups, counts / tasks
 
 
-def cheapest_grid(problem):
+def least_gaps(in_range, share, count):
+    """The least that the gaps of any `count` sites miss, with hindsight: a covering MILP."""
+    groups, sites = in_range.shape
+    is_site = np.r_[np.ones(sites), np.zeros(groups)]
+    covered_or_lost = sparse.hstack([sparse.csr_array(in_range * 1.0), sparse.eye(groups)])
+    rules = [LinearConstraint(covered_or_lost, lb=1), LinearConstraint(is_site, ub=count)]
+    cost = np.r_[np.zeros(sites), 1000 * share]
+    return milp(cost, constraints=rules, integrality=is_site, bounds=(0, 1)).fun / 1000
+
+
+def cheapest_grid(problem, in_range, share):
     """Go through the grids from the cheapest sites up, until none can beat the best that passed."""
     sizes, allowed = problem.plan.sizes, 1 - problem.plan.deadlines_met
     largest = max(range(len(sizes)), key=lambda size: sizes[size].cores)
-    lattices, in_gaps = grids(problem.candidates.points), gap_misses(problem)
+    lattices = grids(problem.candidates.points)
     best, least_charges, looked, overstated = None, np.inf, 0, []
 
     def bought(sites, size):
@@ -75,7 +89,7 @@ def cheapest_grid(problem):
         if best and least_price(sites, cheapest) >= best.trial.price:
             break
         looked += 1
-        if (gaps := in_gaps(sites)) > HOPELESS * allowed:
+        if (gaps := share @ ~in_range[:, sites].any(axis=1)) > HOPELESS * allowed:
             continue
         first = problem.run(Design(sites, (largest,) * len(sites)), problem.held_out[:1])
         least_charges = min(least_charges, first.price - bought(sites, largest))
@@ -102,7 +116,11 @@ def main(scenario, *settings):
         result = plan(scenario, overrides=overrides, out=folder)
     found = result.summary["plan"]
     print(overview(found), f"\n\nPlanned in {time.process_time() - started:.0f} s of CPU.\n")
-    grid = cheapest_grid(Problem.of(load_scenario(scenario, overrides), found["policy"]))
+    problem = Problem.of(load_scenario(scenario, overrides), found["policy"])
+    misses = bare_misses(problem)
+    for count in range(max(len(found["rsus"]) - 2, 1), len(found["rsus"]) + 1):
+        print(f"The gaps of any {count} sites miss at least {least_gaps(*misses, count):.2%}.")
+    grid = cheapest_grid(problem, *misses)
     if grid and result.confirmed:
         print(f"Cheapest grid: {len(grid.trial.design.sites)} RSUs for {grid.trial.price:,.0f}.")
         print(f"Plan over grid: {found['price'] / grid.trial.price:.1%}")

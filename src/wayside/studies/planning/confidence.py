@@ -12,8 +12,8 @@ from scipy.special import betaincinv, ndtri, stdtrit
 from wayside.jit import Floats
 
 CONFIDENCE = 0.95
-BATCHES = 8
-_MOST_CORRELATION = 0.6
+BATCHES = 5
+_MOST_CORRELATION = 0.5
 
 
 def upper_limit(totals: Floats, tasks: Floats) -> float:
@@ -44,8 +44,8 @@ def _variance_of_mean(residuals: Floats) -> tuple[float, float]:
     by_time, by_seed = residuals.mean(axis=0), residuals.mean(axis=1)
     spread = float(by_time @ by_time)
     lagged = float(by_time[1:] @ by_time[:-1]) / spread if spread else 0.0
-    # Neighbours' correlation reads low by about 1 / batches, since the mean was fitted.
-    correlation = min(max(lagged + 1 / batches, 0.0), _MOST_CORRELATION)
+    # In so short a series, a correlation r of neighbours reads as r - (1 + 4 r) / batches.
+    correlation = min(max((batches * lagged + 1) / (batches - 4), 0.0), _MOST_CORRELATION)
     of_time = spread / (batches - 1) / batches * (1 + correlation) / (1 - correlation)
     rest = ((residuals - by_time - by_seed[:, None]) ** 2).sum() / (seeds - 1) / (batches - 1)
     of_seeds = max(float(by_seed.var(ddof=1) - rest / batches), 0.0) / seeds

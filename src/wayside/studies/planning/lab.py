@@ -7,7 +7,7 @@ import numpy as np
 
 from wayside.jit import Floats, Table
 from wayside.sim.world import Task
-from wayside.studies.planning.layout import Layout, best_sites
+from wayside.studies.planning.layout import Flags, Layout, best_sites, polish
 from wayside.studies.planning.misses import Demand, MissModel, Sighting
 from wayside.studies.planning.problem import Design, Problem, Trial
 from wayside.studies.planning.windows import SETTLING_S, Piece, Window
@@ -16,6 +16,7 @@ MAX_RSUS = 1000
 _FIRST_SEED = 1000  # above those of the confirmation and of `compare`
 _MISSES_IN_A_SCREENING = 150
 _EXPOSURE_STEADINESS = 10
+_POLISHING_WORK = 300_000_000
 
 
 class Lab:
@@ -44,7 +45,7 @@ class Lab:
             self.screened[design] = trial
             if len(set(design.sizes)) == 1:
                 weight = self.allowed / max(trial.miss_rate, self.allowed)  # far off teaches less
-                self._models[design.sizes[0]].learn(self._points(design), seen, weight)
+                self._models[design.sizes[0]].learn(self._chosen(design), seen, weight)
         return self.screened[design]
 
     def rehearse(self, design: Design) -> Trial:
@@ -55,15 +56,12 @@ class Lab:
     def screen_level(self, size: int, level: int) -> Trial:
         """Screen the model's best layout of one size within a budget."""
         if (size, level) not in self._layouts:
-            near = min(reversed(self._layouts), key=lambda key: abs(key[1] - level), default=None)
-            chosen = best_sites(
-                self._empty_layout(size),
-                self.problem.candidates.points,
-                self._prices(size),
-                budget=level * self._step(size),
-                start=self._layouts[near] if near else (),
-            )
-            self._layouts[size, level] = tuple(chosen.tolist())
+            near = min(reversed(self._layouts), key=lambda key: abs(key[1] - level), default=(0, 0))
+            offer = self.problem.candidates.points, self._prices(size), level * self._step(size)
+            chosen = best_sites(self._empty_layout(size), *offer, self._layouts.get(near, ()))
+            tries = _POLISHING_WORK // self._demand.site.size
+            chosen = polish(chosen, *offer, self._models[size].miss_rate, tries)
+            self._layouts[size, level] = tuple(np.flatnonzero(chosen).tolist())
         sites = self._layouts[size, level]
         return self.screen(Design(sites, (size,) * len(sites)))
 
@@ -100,18 +98,13 @@ class Lab:
 
     def loads(self, design: Design) -> Floats:
         """The share of tasks that each RSU serves."""
-        return self._demand.loads(self._points(design))
+        return self._demand.loads(self._chosen(design))[list(design.sites)]
 
     def harms(self, design: Design) -> list[float]:
-        """The misses that the model expects the loss of each RSU to add."""
-        layout, without = self._empty_layout(max(design.sizes, key=design.sizes.count)), []
-        for site in design.sites:
-            layout.switch(site)
-        for site in design.sites:
-            layout.switch(site)
-            without.append(float(layout.gain[site]))
-            layout.switch(site)
-        return without
+        """The miss rate that the model expects without each RSU."""
+        model = self._models[max(design.sizes, key=design.sizes.count)]
+        without = map(design.without, range(len(design.sites)))
+        return [model.miss_rate(self._chosen(each)) for each in without]
 
     def _watch(self, design: Design, window: Window) -> tuple[Trial, Sighting]:
         rows = []
@@ -122,8 +115,8 @@ class Lab:
         trial, seen = self.problem.run(design, window, keep), np.concatenate(rows)
         return trial, Sighting(seen[:, :2], seen[:, 2])
 
-    def _points(self, design: Design) -> Floats:
-        return self.problem.candidates.points[list(design.sites)]
+    def _chosen(self, design: Design) -> Flags:
+        return np.isin(np.arange(len(self.problem.candidates)), design.sites)
 
     def _empty_layout(self, size: int) -> Layout:
         return Layout(self._demand.site, self._models[size].savings(), len(self.problem.candidates))

@@ -1,11 +1,14 @@
 """Choosing the sites that save the most within a budget, when each spot uses its best site."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wayside.jit import Floats, Ints
+
+Flags = NDArray[np.bool_]
 
 _ROUNDS_PER_SITE = 80
 _MOST_ROUNDS = 1000
@@ -13,6 +16,8 @@ _MOST_REMOVED = 3
 _NOISE = 0.2
 _TEMPERATURE = 0.03
 """At first, the share of one site's mean saving that a round is likely to give up."""
+_MOVES = 12
+_MOST_SWEEPS = 6
 
 
 class Layout:
@@ -50,7 +55,7 @@ class Layout:
     def fill(self, price: Floats, budget: float, appeal: Floats) -> None:
         """Open the site with the most gain × `appeal`, for as long as one is affordable."""
         while True:
-            affordable = ~self.open & (price <= budget * (1 + 1e-9) - price @ self.open)
+            affordable = ~self.open & _affordable(self.open, price, budget)
             score = self.gain * appeal * (affordable & (self.gain > 1e-13))
             if not score.any():
                 return
@@ -59,7 +64,7 @@ class Layout:
 
 def best_sites(
     empty: Layout, points: Floats, price: Floats, budget: float, start: Sequence[int] = ()
-) -> Ints:
+) -> Flags:
     """A greedy choice, or `start` if that is better, improved by annealing.
 
     Each round closes a few neighbouring sites and spends the money anew, with some noise.
@@ -67,7 +72,7 @@ def best_sites(
     rng = np.random.default_rng(0)
     greedy, resumed = empty.copy(), empty.copy()
     for site in rng.permutation(np.array(start, int)):
-        if price @ resumed.open + price[site] <= budget * (1 + 1e-9):
+        if _affordable(resumed.open, price, budget)[site]:
             resumed.switch(site)
     for layout in (greedy, resumed):
         layout.fill(price, budget, 1 / price)
@@ -86,7 +91,39 @@ def best_sites(
         if _worth(trial) >= _worth(current) - allowance:
             current = trial
             best = max(best, trial, key=_worth)
-    return np.flatnonzero(best.open)
+    return best.open
+
+
+def polish(
+    chosen: Flags,
+    points: Floats,
+    price: Floats,
+    budget: float,
+    loss: Callable[[Flags], float],
+    tries: int,
+) -> Flags:
+    """Move single sites to candidates nearby while `loss` falls, in about `tries` calls of it."""
+    least = loss(chosen)
+    for _ in range(_MOST_SWEEPS):
+        before = least
+        for site in np.flatnonzero(chosen):
+            others = chosen.copy()
+            others[site] = False
+            free = np.flatnonzero(~chosen & _affordable(others, price, budget))
+            for move in free[np.hypot(*(points[free] - points[site]).T).argsort()[:_MOVES]]:
+                trial = others.copy()
+                trial[move] = True
+                if (value := loss(trial)) < least:
+                    chosen, least = trial, value
+            if (tries := tries - _MOVES) < 0:
+                return chosen
+        if least == before:
+            break
+    return chosen
+
+
+def _affordable(chosen: Flags, price: Floats, budget: float) -> Flags:
+    return np.asarray(price <= budget * (1 + 1e-9) - price @ chosen)
 
 
 def _worth(layout: Layout) -> float:

@@ -8,13 +8,17 @@ from scipy.spatial import KDTree
 
 from wayside.jit import Floats, Ints
 from wayside.studies.planning.candidates import by_cell
+from wayside.studies.planning.layout import Flags
 
 _SPOTS_PER_RANGE = 12
 _POOLED_SPOTS = 9
 _PRIOR = np.array([0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0])
 """Before any run, a task out of range misses as it did with no RSUs, and one in range never."""
 _PRIOR_TASKS = 20.0
-_TIE_BREAK = 2e-4
+_TIE_BREAK = np.array([4e-4, 0.0, 0.0, 2e-4, 0.0, 0.0, 0.0])
+"""Where misses do not decide, in range is better than out of it, and nearer than further."""
+_SLOPES = np.array([1, 1, 1, 2, 3])
+"""The derivative of load × term by the load, over the term."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,11 @@ class Sighting:
 
 
 class Demand:
-    """Spots where tasks are released, and for each, a row of the candidates in range of it."""
+    """Spots where tasks are released, and for each, a row of the nearest candidates, in order."""
 
     def __init__(self, bare: Sighting, candidates: Floats, range_m: float) -> None:
         cell, self.spots = by_cell(bare.points, range_m / _SPOTS_PER_RANGE)
-        self.range_m, self.tree = range_m, KDTree(self.spots)
+        self.tree = KDTree(self.spots)
         tasks, misses = np.bincount(cell), np.bincount(cell, bare.missed)
         self.share = tasks / tasks.sum()
         near = _nearest(self.tree, self.spots, min(_POOLED_SPOTS, len(tasks)))[1]
@@ -48,10 +52,16 @@ class Demand:
         """The share of tasks that are as near to that candidate as the spot is, or nearer."""
         self.usual_load = max(float(self.share @ self.crowd.max(axis=1)), 1e-9)
 
-    def loads(self, sites: Floats) -> Floats:
-        """The share of tasks that each site would serve."""
-        owner = KDTree(sites).query(self.spots, distance_upper_bound=self.range_m)[1]
-        return np.bincount(owner, self.share, len(sites) + 1)[:-1].astype(float)
+    def serve(self, chosen: Flags) -> tuple[Flags, Ints, Floats]:
+        """For each spot, whether a chosen candidate is in range, the nearest, and its distance."""
+        usable = chosen[self.site] & self.in_range
+        nearest = np.arange(len(usable)), usable.argmax(axis=1)
+        return usable[nearest], self.site[nearest], self.distance[nearest]
+
+    def loads(self, chosen: Flags) -> Floats:
+        """The share of tasks that each candidate would serve."""
+        covered, site, _ = self.serve(chosen)
+        return np.bincount(site, self.share * covered, len(chosen)).astype(float)
 
     def _nearer_shares(self) -> Floats:
         order = np.lexsort([self.distance.ravel(), self.site.ravel()])
@@ -66,34 +76,46 @@ class MissModel:
     RSU's load. Out of range, it follows the chance at that spot with no RSUs at all."""
 
     def __init__(self, demand: Demand) -> None:
-        self._demand = demand
+        self._demand, self._weights = demand, _PRIOR
         self._gram, self._moment = _PRIOR_TASKS * np.eye(len(_PRIOR)), _PRIOR_TASKS * _PRIOR
 
-    def learn(self, sites: Floats, seen: Sighting, weight: float) -> None:
-        demand = self._demand
-        distance_m, owner = map(np.asarray, KDTree(sites).query(seen.points))
-        distance, load = distance_m / demand.range_m, demand.loads(sites)[owner] / demand.usual_load
-        bare = demand.bare_miss_rate[demand.tree.query(seen.points)[1]]
-        outside = np.array([np.ones_like(bare), bare]) * (distance > 1)
-        inside = np.array([np.ones_like(bare), distance**2, distance**6, load, load**2])
-        features = np.concatenate([outside, inside * (distance <= 1)])
+    def learn(self, chosen: Flags, seen: Sighting, weight: float) -> None:
+        """Refit by least squares with no negative term, counting each new task `weight` times."""
+        spot = self._demand.tree.query(seen.points)[1]
+        features = self._features(chosen)[:, spot]
         self._gram += weight * features @ features.T
         self._moment += weight * features @ seen.missed
+        root = np.linalg.cholesky(self._gram)
+        self._weights = nnls(root.T, np.linalg.solve(root, self._moment))[0]
+
+    def miss_rate(self, chosen: Flags) -> float:
+        """What to expect with RSUs at the `chosen` candidates."""
+        return float((self._weights + _TIE_BREAK) @ self._features(chosen) @ self._demand.share)
 
     def savings(self) -> Floats:
         """The share of all tasks that each candidate would save from a miss at each spot.
 
-        A site serves the tasks nearest to it, so the load that a spot adds to is its `crowd`. The
-        spot is charged what it adds there to the misses of all: the slope of load × chance.
+        To make that independent of the other sites, the load that a spot adds to is taken to be
+        its `crowd`. It is charged what it adds there to the misses of all.
         """
-        root, demand = np.linalg.cholesky(self._gram), self._demand
-        floor, scale, *inside = nnls(root.T, np.linalg.solve(root, self._moment))[0]
-        square, load = demand.distance**2, demand.crowd / demand.usual_load
-        terms = (1, square, square**3, 2 * load, 3 * load**2)
-        served = sum(weight * term for weight, term in zip(inside, terms, strict=True))
+        demand, (floor, scale, *inside) = self._demand, self._weights
+        terms = _in_range(demand.distance, demand.crowd / demand.usual_load)
+        served = np.tensordot(inside * _SLOPES, terms, 1)
         saved = np.maximum((floor + scale * demand.bare_miss_rate)[:, None] - served, 0)
-        saved += _TIE_BREAK * (2 - square)  # where misses do not decide, nearer is better
+        saved += _TIE_BREAK[0] - _TIE_BREAK[3] * demand.distance**2
         return np.asarray(saved * demand.share[:, None] * demand.in_range)
+
+    def _features(self, chosen: Flags) -> Floats:
+        demand = self._demand
+        covered, site, distance = demand.serve(chosen)
+        load = np.bincount(site, demand.share * covered)[site] / demand.usual_load
+        outside = np.array([~covered, demand.bare_miss_rate * ~covered])
+        return np.concatenate([outside, _in_range(distance, load) * covered])
+
+
+def _in_range(distance: Floats, load: Floats) -> Floats:
+    square = distance * distance
+    return np.array([np.ones_like(load), square, square * square * square, load, load * load])
 
 
 def _nearest(tree: KDTree, points: Floats, count: int) -> tuple[Floats, Ints]:

@@ -17,6 +17,8 @@ _SAFE, _AT_TARGET = RISKS[0], RISKS[-1]
 _SCREENING_DOUBT = 1.4
 """A design that screens this many times too risky may yet hold at length."""
 _NEARBY_BUDGETS = (0.85, 0.93, 1.0, 1.1, 1.25)
+_HOPELESS_PRICE = 1.15
+"""A size is given up once it fails at this many times the price of a design that does not."""
 _TRIES_FOR_A_RUNG = 3
 
 
@@ -54,10 +56,11 @@ def _least_level(lab: Lab, size: int, guess: int) -> int:
         trial = lab.screen_level(size, level)
         tried[level] = trial.miss_rate
         low, high = (low, level) if trial.miss_rate <= lab.allowed else (level, high)
+        rival = lab.cheapest(lab.screened.values(), _AT_TARGET)
+        outbid = rival is not None and trial.price > _HOPELESS_PRICE * rival.price
+        if level == low and (level == top or outbid):
+            return min(tried, key=tried.__getitem__)
         if high is None:
-            rival = lab.cheapest(lab.screened.values(), _SAFE)
-            if level == top or (rival and trial.price > rival.price):
-                return min(tried, key=tried.__getitem__)
             level = min(level + stride, top)
         elif high - low <= 1 + high // 30:
             return high
@@ -75,8 +78,8 @@ def _explore(lab: Lab, size: int, level: int) -> None:
         for level in levels:
             last = lab.screen_level(size, level)
             for design in _mixes(lab, last.design):
-                if _could_be_a_rung(lab, design):
-                    lab.screen(design)
+                if lab.screen(design).miss_rate > _SCREENING_DOUBT * lab.allowed:
+                    break
             advance(1)
         # The last is the cheapest for as long as RSUs pay for themselves in charges.
         while level < top and (
@@ -88,25 +91,16 @@ def _explore(lab: Lab, size: int, level: int) -> None:
 
 
 def _mixes(lab: Lab, design: Design) -> Iterator[Design]:
-    """Each size everywhere, and each two neighbouring sizes with the larger where it is busy."""
+    """From the largest size everywhere to the smallest. The least busy sites shrink first."""
     sizes, count = _sizes_by_capacity(lab), len(design.sites)
     if not count:
         return
-    for size in sizes:
-        yield replace(design, sizes=(size,) * count)
+    yield replace(design, sizes=(sizes[-1],) * count)
     rank = lab.loads(design).argsort().argsort()
-    for smaller, larger in pairwise(sizes):
-        for share in (1 / 3, 2 / 3):
+    for larger, smaller in pairwise(reversed(sizes)):
+        for share in (1 / 3, 2 / 3, 1):
             mix = np.where(rank < round(share * count), smaller, larger)
             yield replace(design, sizes=tuple(mix.tolist()))
-
-
-def _could_be_a_rung(lab: Lab, design: Design) -> bool:
-    """Not if it is dearer than a safe design, even at the lowest charges seen on its sites."""
-    safe = lab.cheapest(lab.screened.values(), _SAFE / _SCREENING_DOUBT)
-    alike = [each for each in lab.screened.values() if each.design.sites == design.sites]
-    charges = min(each.bill["cloud"] + each.bill["backhaul"] for each in alike)
-    return not safe or sum(lab.problem.purchases(design).values()) + charges / 2 < safe.price
 
 
 def _rehearse_within(lab: Lab, risk: float) -> None:

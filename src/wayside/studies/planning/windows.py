@@ -10,6 +10,7 @@ from wayside.scenario.stage import Stage
 SETTLING_S = 30.0
 """Simulated before a window, so that caches fill and UAVs take off."""
 _SHORTEST_SLICE_S = 2.0
+_FEWEST_SLICES = 3
 _STEPS = 4096
 
 
@@ -62,17 +63,20 @@ class Timeline:
         return Piece(from_s, self.time_s(last), lead_s, seed)
 
     def sample(self, share: float, tasks: float, slices: int, lead_s: float, seed: int) -> Window:
-        """About `tasks` tasks from the first `share` of the run, in slices with a seed each.
+        """About `tasks` tasks from the first `share` of the run, in up to `slices` slices.
 
-        The slices are evenly spread. Where they would save little, each is the whole window.
+        They are evenly spread and have a seed each. Where they would save little, each is the
+        whole window.
         """
         whole = self.piece(0, share, lead_s, seed)
         span_s, workload = whole.until_s - whole.from_s, self._scenario.workload
         periodic = workload.arrivals == "periodic" and not workload.tasks
         shortest_s = max(_SHORTEST_SLICE_S, periodic * 3 / workload.rate_hz)
-        part = max(tasks / (share * self.tasks) / slices, shortest_s / span_s)
+        wanted = tasks / (share * self.tasks)
+        slices = min(slices, max(int(wanted * span_s / shortest_s), _FEWEST_SLICES))
+        part = max(wanted / slices, shortest_s / span_s)
         if slices * (part + max(lead_s, self._scenario.warmup_s) / span_s) > 0.7:
-            repeats = np.clip(round(tasks / (share * self.tasks)), 1, slices)
+            repeats = np.clip(round(wanted), 1, slices)
             return tuple(replace(whole, seed=seed + i) for i in range(repeats))
         middles = (np.arange(slices) + 0.5) / slices
         return tuple(
