@@ -53,11 +53,18 @@ class Chart:
 
 
 def metric_charts(summary: StudySummary) -> Iterator[Chart]:
-    """Each metric against the longest axis, with a line for each policy or for a second axis."""
+    """Each metric against the longest axis of numbers, with lines for the reference's column."""
+
+    def is_numeric(axis: str) -> bool:
+        return not any(isinstance(value, str | bool) for value in summary.axes[axis])
+
     axes = [axis for axis in summary.varied if axis != "policy"]
-    across = max(axes, key=lambda axis: len(summary.axes[axis]), default="policy")
+    across = max(
+        axes, key=lambda axis: (is_numeric(axis), len(summary.axes[axis])), default="policy"
+    )
     rest = [axis for axis in summary.varied if axis != across]
-    numeric = not any(isinstance(value, str | bool) for value in summary.axes[across])
+    rest.sort(key=lambda axis: axis in summary.reference)
+    numeric = is_numeric(across)
     for key in summary.metrics:
         for number, panel, lines in _panels(summary.cells, rest[:-1], rest[-1:]):
             series = []

@@ -15,7 +15,7 @@ _KNOWN = (
     *m.HEADLINE,
     m.ENTROPY,
     Metric("cache_hit_rate", "Cache hits", "%", 100),
-    Metric("reward_ratio", "Optimizer's cost over the policy's"),
+    Metric("reward_ratio", "Reward ratio"),
     Metric("accuracy", "Accuracy", "%", 100),
     Metric("mae", "Mean absolute error"),
     Metric("loss", "Loss"),

@@ -53,7 +53,8 @@ class Point:
 
 def axes_of(study: Study) -> dict[str, list[Choice]]:
     """Each axis with its choices. No two axes may set one key, and no label may come twice."""
-    axes, setter = {}, {}
+    axes = {}
+    setter: dict[str, str] = {}
     for axis, values in study.sweep.items():
         cases = [
             each if isinstance(each, Mapping) else {"name": each, axis: each} for each in values
