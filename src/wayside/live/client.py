@@ -159,7 +159,10 @@ class Client:
                     raise CallError("oversized", f"{url} gave an answer of no acceptable length.")
                 content = await response.read()
         except (aiohttp.ClientError, OSError) as error:
-            raise CallError("unreachable", f"{url}: {error or type(error).__name__}") from None
+            cause = error.__cause__ or error
+            raise CallError(
+                "unreachable", f"{url}: {str(cause) or type(cause).__name__}."
+            ) from None
         if response.status != 200:
             raise _refusal(url, response.status, content)
         return content

@@ -21,7 +21,8 @@ class Credentials:
     """A folder that `issue` wrote. It must be a good one, of one of `roles` if any are given."""
 
     def __init__(self, folder: str | Path, *roles: Role) -> None:
-        self.folder = Path(folder)
+        self.folder, self._revocations_ns = Path(folder), 0
+        self._client_tls: tuple[int, ssl.SSLContext] | None = None
         try:
             self.key = read_key(self.folder / KEY)
             authority = read_certificate(self.folder / AUTHORITY)
@@ -30,6 +31,7 @@ class Credentials:
             self.holder = self.trust.identify(der, time.time())
             if self.holder.signing != self.key.public_key():
                 raise CertificateError(f"{KEY} is not the key of {CERTIFICATE}.")
+            self.client_tls()  # OpenSSL is stricter about the files
         except (OSError, InputError, CertificateError) as error:
             raise InputError(
                 f"{folder}: {str(error).rstrip('.')}. Get new credentials with "
@@ -40,8 +42,6 @@ class Credentials:
                 f"{folder} holds the credentials of {self.holder}. "
                 f"Give those of the role {' or '.join(roles)}."
             )
-        self._client_tls: tuple[int, ssl.SSLContext] | None = None
-        self._revocations_ns = 0
 
     def adopt(self, revocations: bytes) -> None:
         """Take a newer list of revocations, and keep it for the next start."""

@@ -54,7 +54,7 @@ def run_testbed(
         beside = {str(folder.draft / file): file for file in (TRAFFIC, SITES)}
         changes = {key: beside.get(value, value) for key, value in calibration.changes.items()}
         stderr.print(
-            f"Calibrated for both runs, with {stage.mean_vehicles:.0f} vehicles on the road: "
+            f"Playing {stage.duration_s:g} s of {stage.mean_vehicles:.0f} vehicles. Calibrated: "
             + ", ".join(f"{key} = {json.dumps(value)}" for key, value in changes.items())
         )
         simulated, scorer = simulate(stage, make(), seed), Scorer(stage, seed)
