@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from wayside.crypto.randomness import Randomness
 from wayside.federation.aggregation import Aggregator, OpenedSum
 from wayside.federation.job import Defence
 from wayside.federation.rounds import Federation
@@ -77,6 +78,42 @@ def test_an_out_of_range_hidden_sum_is_discarded(make_setup, protection):
     for played in federation.rounds():
         assert played.tally.attackers_accepted == 0
         assert (played.tally.uploads["accepted"], played.tally.uploads["rejected"]) == (5, 5)
+
+
+def test_paillier_opens_the_same_sums_as_masks_bit_for_bit_under_attack(make_setup):
+    settings = {"attack__vehicles": 2, "attack__kind": "scaling", "attack__scale": 4}
+    settings |= {"aggregation__group_size": 5, "aggregation__key_bits": 2048}
+    settings |= {"fleet__dropout": 0.1, "privacy__repeatable_noise": True}
+    masks, paillier = (
+        list(Federation(make_setup(aggregation__protection=protection, **settings)).rounds())
+        for protection in ("masks", "paillier")
+    )
+    assert any(played.tally.attackers_accepted for played in masks)
+    for one, other in zip(masks, paillier, strict=True):
+        assert one.contributions == other.contributions
+        assert all(a.total.equal(b.total) for a, b in zip(one.opened, other.opened, strict=True))
+        assert one.after.cloud.weights.equal(other.after.cloud.weights)
+
+
+@pytest.mark.parametrize("unit", ["record", "vehicle"])
+def test_the_honest_length_holds_the_longest_signal_and_little_more(make_setup, unit):
+    model = torch.nn.Sequential(torch.nn.Linear(6, 4000), torch.nn.Linear(4000, 3))
+    federation = Federation(make_setup(model, privacy__unit=unit))
+    method, recipe = federation.method, federation.recipe
+    terms = method.terms(1, 1, 0.05 if unit == "record" else 0.005)
+    signal = recipe.clip * (10 if unit == "record" else 1)  # ten records, all in the batch
+    longest = np.zeros((20, method.size))
+    longest[:, 0] = signal
+    lengths = np.linalg.norm(terms.noise.add(longest, Randomness()), axis=1)
+    assert lengths.max() < method.honest_length([10], terms) < 1.08 * lengths.mean()
+
+
+def test_a_hidden_sum_that_proves_poison_gives_a_warning(make_setup, capsys):
+    settings = {"aggregation__protection": "masks", "aggregation__group_size": 3}
+    run_job(make_setup(**settings))
+    assert not capsys.readouterr().err
+    run_job(make_setup(**settings, attack__vehicles=1, attack__scale=1000))
+    assert "could not have come from honest" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("edge_rounds", [1, 2])

@@ -7,6 +7,7 @@ from torch import nn
 
 from wayside.errors import InputError
 from wayside.federation.audit import epsilon_lower_bound, run_audit
+from wayside.federation.guarantee import guarantee
 from wayside.federation.rounds import Federation
 from wayside.federation.run import run_job
 from wayside.privacy import noise
@@ -95,6 +96,30 @@ def test_a_vehicles_update_is_clipped(make_setup):
     setup = make_setup(privacy__unit="vehicle", privacy__clip=0.01, training__learning_rate=50.0)
     lengths = [float(each.total.norm()) for each in next(Federation(setup).rounds()).opened]
     assert lengths == pytest.approx([0.01] * 10, rel=0.005)
+
+
+@pytest.mark.usefixtures("no_noise")
+@pytest.mark.parametrize("unit", ["record", "vehicle"])
+def test_the_seed_does_not_give_away_batches_or_dropout(make_setup, unit):
+    """If it did, the number of one vehicle's records would steer the others' updates."""
+    layers = [nn.Dropout()] if unit == "record" else []
+    model = nn.Sequential(nn.Linear(6, 6), *layers, nn.Linear(6, 3))
+    setup = make_setup(model, privacy__unit=unit, training__sampling_rate=1.0)
+    first, second = (next(Federation(setup).rounds()).opened for _ in range(2))
+    assert not any(a.total.equal(b.total) for a, b in zip(first, second, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({}, "how many records each holds"),
+        ({"privacy__unit": "vehicle"}, "any one vehicle's records"),
+        ({"data__public_validation": 0.1}, "the 10% of the data that the job marks public"),
+        ({"data__public_validation": 0.2, "data__public_offload": 0.5}, "the 60% of the data"),
+    ],
+)
+def test_the_guarantee_names_what_it_leaves_out(make_setup, settings, said):
+    assert said in guarantee(make_setup(**settings).job, 2.0)
 
 
 def test_noise_follows_the_seed_only_when_asked_and_then_guarantees_nothing(make_setup):

@@ -8,6 +8,7 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector
 
+from wayside.crypto.fixed_point import FLOAT_SLACK
 from wayside.errors import InputError
 from wayside.federation.models import build_model
 from wayside.federation.models.scattering import Scattering
@@ -112,7 +113,7 @@ def test_clipped_sums_equal_a_loop_over_records(name):
     sums = clipper.sums(network.first_weights(), prepared, clip)
     for found, own in zip(sums, rows, strict=True):
         expected = sum((row * min(1, clip / row.norm()) for row in own), torch.zeros(network.size))
-        torch.testing.assert_close(found, expected, atol=1e-5 * clip, rtol=1e-4)
+        torch.testing.assert_close(found.float(), expected, atol=1e-5 * clip, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -153,6 +154,17 @@ def test_one_record_moves_a_sum_by_at_most_the_clip(make):
         assert (with_it - without).norm() <= 0.1 * (1 + 1e-4)
 
     check()
+
+
+def test_rounding_in_a_huge_batch_stays_within_the_slack_of_the_sensitivity():
+    alike = Samples(torch.ones(200_001, 2), torch.zeros(200_001, dtype=torch.long))
+    data = FleetData([], alike[:0], alike[:4], ("0", "1"))
+    network = Network(nn.Sequential(nn.Linear(2, 2)), data)
+    clipper = Clipper(network, data.test)
+    for size in range(199_990, 200_000):
+        batches = [[alike[: size + 1]], [alike[:size]]]
+        with_it, without = (clipper.sums(network.first_weights(), each, 1e-3) for each in batches)
+        assert (with_it - without).norm() <= 1e-3 * FLOAT_SLACK
 
 
 def test_a_record_that_makes_the_model_raise_counts_as_zero():

@@ -23,6 +23,18 @@ def guarantee(job: Job, epsilon: float | None) -> str:
     rounded_up = math.ceil(round(epsilon * 1000, 6)) / 1000
     return (
         f"Leaving out {unit} changes the chance of anything seen in this run by at most a factor "
-        f"of e^{rounded_up:g}, plus {privacy.delta:g}, {against}; RSUs still see which vehicle is "
-        "where, and when."
+        f"of e^{rounded_up:g}, plus {privacy.delta:g}, {against}; {_not_covered(job)}."
     )
+
+
+def _not_covered(job: Job) -> str:
+    data = job.data
+    seen = "RSUs still see which vehicle is where, and when"
+    if job.privacy.by_record or data.public_offload:
+        seen += ", and how many records each holds"
+    left_out = []
+    if public := 1 - (1 - data.public_test - data.public_validation) * (1 - data.public_offload):
+        left_out.append(f"the {100 * public:.3g}% of the data that the job marks public")
+    if job.scenario:
+        left_out.append("the figures of time and energy, which follow from those positions")
+    return f"{seen}; and it does not cover {', or '.join(left_out)}" if left_out else seen

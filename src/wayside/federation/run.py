@@ -131,6 +131,12 @@ def _warn_of_waste(summary: dict[str, Any], job: Job) -> None:
         )
     if summary["rounds"] < planned:
         warn(f"The vehicles' budgets were spent after {summary['rounds']} of {planned} rounds.")
+    only_proof = not job.defence.scoring and job.defence.max_step == math.inf
+    if uploads["rejected"] and job.aggregation.hidden and only_proof:
+        warn(
+            "Some sums could not have come from honest vehicles, and those that passed may hold "
+            "poison too. Check the model, and set aggregation.group_size and defence.scoring."
+        )
     if uploads["accepted"] < sum(uploads.values()) / 2:
         fates = ", ".join(f"{count} {fate}" for fate, count in uploads.items() if count)
         warn(f"Fewer than half of the uploads reached the model: {fates}.")

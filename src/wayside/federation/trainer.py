@@ -39,7 +39,7 @@ class Shift:
         kept = [own[sent:] for own, sent in zip(records, self.offloaded, strict=True)]
         dice = dice_from(self.seed, self.repeatable_noise)
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(dice.public.integers(2**63)))
+            torch.default_generator.manual_seed(int(method.chance(dice).integers(2**63)))
             return method.uploads(self.weights, kept, self.terms, dice)
 
 

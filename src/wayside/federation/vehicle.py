@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wayside.crypto.fixed_point import FixedPoint
+from wayside.crypto.fixed_point import FLOAT_SLACK, FixedPoint
 from wayside.crypto.randomness import Randomness
 from wayside.errors import InputError
 from wayside.federation.job import Job
@@ -86,10 +86,23 @@ class Method(ABC):
     def honest_length(self, records: Sequence[int], terms: Terms) -> float:
         """The longest that a decoded sum can be, if vehicles with so many records are honest."""
 
-    def _noise_length(self, draws: int, terms: Terms) -> float:
-        sigma = terms.noise.sigma if terms.noise else 0.0
-        rounding = draws * terms.grid.step * math.sqrt(self.size)
-        return sigma * math.sqrt(draws) * (math.sqrt(self.size) + _TAIL_SIGMAS) + rounding
+    def chance(self, dice: Dice) -> np.random.Generator:
+        """For the order of batches, and for dropout layers.
+
+        With privacy it is secret. In a stream that anyone can replay, one unit's records would
+        shift the draws of the others, and so move a sum by more than the clip.
+        """
+        return np.random.default_rng(dice.secret.words(8, np.uint32))
+
+    def _noised_length(self, signal: float, draws: int, terms: Terms) -> float:
+        """The longest that a vector of length `signal` can be, with noise drawn apart from it.
+
+        Such noise is nearly at right angles to it, so their lengths add as squares.
+        """
+        sigma = (terms.noise.sigma if terms.noise else 0.0) * math.sqrt(draws)
+        noise = sigma * (math.sqrt(self.size) + _TAIL_SIGMAS)
+        signal = signal * FLOAT_SLACK + draws * terms.grid.step * math.sqrt(self.size)
+        return math.sqrt(signal**2 + 2 * signal * sigma * _TAIL_SIGMAS + noise**2)
 
 
 class RecordPrivate(Method):
@@ -148,13 +161,16 @@ class RecordPrivate(Method):
         own, size = weights, math.ceil(self.weight(len(records)))
         for _ in range(self.recipe.local_steps):
             batch = records[dice.public.choice(len(records), size, replace=False)]
-            own = own - self.scale / size * self._clipper.sums(own, [batch], self.recipe.clip)[0]
+            total = self._clipper.sums(own, [batch], self.recipe.clip)[0].float()
+            own = own - self.scale / size * total
         return weights - own
 
     def honest_length(self, records: Sequence[int], terms: Terms) -> float:
-        steps = self.recipe.local_steps
-        signal = steps * self._longest_sum(sum(records))
-        return signal + self._noise_length(steps * len(records), terms)
+        steps, signal = self.recipe.local_steps, self._longest_sum(sum(records))
+        if steps == 1:
+            return self._noised_length(signal, len(records), terms)
+        # A later gradient follows the earlier noise, and may line up with it.
+        return steps * signal + self._noised_length(0, steps * len(records), terms)
 
 
 class _LocalDescent(Method):
@@ -168,13 +184,15 @@ class _LocalDescent(Method):
         return self.recipe.batch_size * self.recipe.local_steps
 
     def public_update(self, weights: Tensor, records: Samples, dice: Dice) -> Tensor:
-        return self._updates(weights, [records], dice)[0]
+        return self._updates(weights, [records], dice.public)[0]
 
-    def _updates(self, weights: Tensor, held: Sequence[Samples], dice: Dice) -> Tensor:
+    def _updates(
+        self, weights: Tensor, held: Sequence[Samples], rng: np.random.Generator
+    ) -> Tensor:
         size, steps = self.recipe.batch_size, self.recipe.local_steps
 
         def batches(records: Samples) -> list[Samples]:
-            order = np.resize(dice.public.permutation(len(records)), (steps, size))
+            order = np.resize(rng.permutation(len(records)), (steps, size))
             return [records[rows] for rows in order]
 
         updates = torch.zeros(len(held), self.size)
@@ -199,7 +217,7 @@ class VehiclePrivate(_LocalDescent):
     ) -> Sequence[Upload]:
         if terms.noise is None:
             raise ValueError("Privacy by vehicle needs noise.")
-        updates = self._updates(weights, held, dice).numpy()
+        updates = self._updates(weights, held, self.chance(dice)).numpy()
         clipped = [clip_norm(update, self.recipe.clip) for update in updates]
         return list(terms.noise.encode(clipped, dice.secret))
 
@@ -208,7 +226,7 @@ class VehiclePrivate(_LocalDescent):
         return torch.from_numpy(clip_norm(update, self.recipe.clip)).float()
 
     def honest_length(self, records: Sequence[int], terms: Terms) -> float:
-        return len(records) * self.recipe.clip + self._noise_length(len(records), terms)
+        return self._noised_length(len(records) * self.recipe.clip, len(records), terms)
 
 
 class Plain(_LocalDescent):
@@ -223,6 +241,9 @@ class Plain(_LocalDescent):
     def weight(self, records: int) -> float:
         return records / self.recipe.most_records
 
+    def chance(self, dice: Dice) -> np.random.Generator:
+        return dice.public
+
     def terms(self, cohort: int, shares: int, noise_multiplier: float) -> Terms:
         return Terms(
             FixedPoint.sized(self.size, clip=self._precision, cohort=cohort, bound=self._bound)
@@ -236,7 +257,7 @@ class Plain(_LocalDescent):
             if np.abs(update).max() <= self._bound
             else None
             for update, records in zip(
-                self._updates(weights, held, dice).numpy(), held, strict=True
+                self._updates(weights, held, self.chance(dice)).numpy(), held, strict=True
             )
         ]
 

@@ -77,13 +77,17 @@ class Clipper:
         self._chunk = max(1, min(1024, (_CHUNK_VALUES if weights.is_cpu else 2**28) // values))
 
     def sums(self, weights: Tensor, batches: Iterable[Samples], clip: float) -> Tensor:
-        """A row for each batch. A gradient that is not finite, or that fails, counts as zero."""
+        """A row for each batch. A gradient that is not finite, or that fails, counts as zero.
+
+        Chunks are added in double precision. In single precision the error would grow with the
+        batch, until one record could move the sum by more than the noise allows for.
+        """
         self._network.load(self._tensors, weights)
         sums: list[Tensor] = []
 
         def opened() -> Iterator[Samples]:  # batches are drawn as needed, while in the cache
             for batch in batches:
-                sums.append(torch.zeros(len(weights), device=self._network.device))
+                sums.append(torch.zeros(len(weights), dtype=torch.float64))
                 yield batch
 
         for pieces in _chunks(opened(), self._chunk):
@@ -100,8 +104,8 @@ class Clipper:
             start = 0
             for batch, piece in pieces:
                 rows = slice(start, start := start + len(piece))
-                sums[batch] += torch.cat([each.total(factors, rows) for each in gradients])
-        return torch.stack(sums).cpu()
+                sums[batch] += torch.cat([each.total(factors, rows) for each in gradients]).cpu()
+        return torch.stack(sums)
 
     def _by_layer(self, chunk: Samples) -> list[_Rows]:
         x, seen, outputs = chunk.x, [], []
