@@ -58,6 +58,8 @@ def test_the_default_job_beats_same_as_now(wayside, tmp_path):
     assert summary["mae"] < summary["same_as_now_mae"]
     assert "same as now" in outcome.out
     assert "all of any one vehicle's records" in summary["guarantee"]
+    assert "the 10% of the data that the job marks public" in summary["guarantee"]
+    assert "time and energy" in summary["guarantee"]
     assert "by simulated time" in (tmp_path / "run/report.html").read_text()
 
 
@@ -176,6 +178,22 @@ def test_a_resumed_run_ends_as_an_unbroken_one(job, tmp_path, kill):
     resumed = federate(job, settings, out=tmp_path / "broken")
     assert torch.equal(resumed.model.weight, whole.model.weight)
     assert resumed.summary == whole.summary
+
+
+@pytest.mark.parametrize("unit", ["record", "vehicle"])
+def test_a_run_does_not_resume_on_records_that_would_be_dealt_anew(job, tmp_path, kill, unit):
+    arrays = dict(np.load(job.parent / "blobs.npz"))
+    owners = {"owner": np.arange(600) % 4} if unit == "vehicle" else {}
+    np.savez(job.parent / "blobs.npz", **arrays, **owners)
+    kill["at"] = 12
+    with pytest.raises(Killed):
+        federate(job, {"privacy.unit": unit}, out=tmp_path / "run")
+    fewer = {"x": arrays["x"][1:], "y": arrays["y"][1:]}
+    np.savez(
+        job.parent / "blobs.npz", **arrays | ({"owner": owners["owner"] + 1} if owners else fewer)
+    )
+    with pytest.raises(InputError, match="or on other data"):
+        federate(job, {"privacy.unit": unit}, out=tmp_path / "run")
 
 
 @pytest.mark.parametrize("name", ["budget.sqlite", "rounds.jsonl"])

@@ -24,7 +24,7 @@ def federate(
         bool, typer.Option("--audit", help="Attack a trial run, and bound its epsilon from below.")
     ] = False,
 ) -> None:
-    """Train one model across vehicles, privately. The same command resumes a stopped run."""
+    """Train one model across vehicles, privately. The same --out resumes a stopped run."""
     from wayside.config import parse_overrides
     from wayside.studies import federate as study
 

@@ -44,6 +44,8 @@ class FleetData:
     """Whether an input is the recent past of its target, so that "same as now" is a forecast."""
     trace_ids: tuple[str, ...] = ()
     """Which vehicle of the scenario's trace each one is, if the records came from there."""
+    owners: tuple[str, ...] = ()
+    """The private owners, in the order in which they are dealt to the vehicles."""
 
     @property
     def public(self) -> Samples:

@@ -131,12 +131,16 @@ class Setup:
         """What must stay the same for a run to resume. It holds nothing private."""
         public = hashlib.sha256(self.network.serialize(self.network.first_weights()))
         public.update(self.data.test.y.cpu().numpy().tobytes())
+        # Budgets are kept by vehicle, so records must not be dealt anew in the middle of a run.
+        counted = self.job.privacy.by_record and self.devices is None
+        counts = list(map(len, self.data.vehicles)) if counted else []
+        public.update(repr((self.data.owners, counts)).encode())
         if self.stage:
             public.update(config.dumps(self.stage.scenario).encode())
         # A run that a node stopped may resume through another node, or with more patience.
         ledger = self.job.ledger.model_copy(update={"node": None, "timeout_s": None})
         job = self.job.model_copy(update={"ledger": ledger})
-        return f"{config.dumps(job)}\n# model, test set and scenario: {public.hexdigest()}\n"
+        return f"{config.dumps(job)}\n# model, test set, fleet and scenario: {public.hexdigest()}\n"
 
 
 def _check_device(device: str) -> None:

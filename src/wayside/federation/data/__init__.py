@@ -36,6 +36,7 @@ def load_data(job: Job, trace: Trace | None = None, datasets: Any = None) -> Fle
         classes=classes,
         series=datasets is None and job.data.kind in ("series", "trace"),
         trace_ids=tuple(owners[:vehicles].tolist()) if job.data.kind == "trace" else (),
+        owners=tuple(map(str, owners.tolist())),
     )
 
 
