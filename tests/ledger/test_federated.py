@@ -67,6 +67,21 @@ def test_every_kind_of_run_verifies(job, tmp_path, overrides):
     assert verify(result.path).rounds == result.summary["rounds"]
 
 
+def test_the_signed_terms_say_what_epsilon_means(wayside, job, tmp_path):
+    result = federate(job, {"privacy.noise": "shared", "privacy.delta": 1e-3}, out=tmp_path / "out")
+    stated = result.path / "summary.json"
+    stated.write_text(stated.read_text().replace("plus 0.001", "plus 1e-09"))
+    verified = wayside("ledger", "verify", "out").out
+    assert "e^2, plus 0.001" in verified
+    assert "provided none of the vehicles join them" in verified
+
+
+def test_a_record_does_not_show_who_shared_an_rsu(job, tmp_path):
+    result = federate(job, {"training.edge_rounds": 2}, out=tmp_path / "out")
+    lines = json.loads((result.path / "ledger/rounds/0001.json").read_bytes())["lines"]
+    assert len({line["upload"] for line in lines}) == len(lines) == 12
+
+
 def test_rejected_attackers_earn_nothing(job, tmp_path):
     attack = {"attack.vehicles": 2, "defence.scoring": True, "privacy.repeatable_noise": True}
     result = federate(job, IN_THE_CLEAR | attack, out=tmp_path / "out")

@@ -54,6 +54,8 @@ def verify(
     print(f"Model       {found.model}")
     print(f"Head        {found.head}")
     print(f"Validators  {','.join(found.validators)}")
+    if found.guarantee:
+        print(f"Guarantee   {json.dumps(found.guarantee)[1:-1]}")
     if pinned is None and head is None:
         warn("a history written wholly anew would pass too. Pin --validators or --head.")
 

@@ -11,6 +11,7 @@ import torch
 
 from wayside.federation.aggregation import Verdict
 from wayside.federation.checkpoint import Checkpoint
+from wayside.federation.guarantee import guarantee
 from wayside.federation.job import Defence
 from wayside.federation.records import Progress, Round
 from wayside.federation.rounds import Federation
@@ -28,14 +29,15 @@ class Recording:
         self._checkpoint = checkpoint
         self._federation, self._serialize = federation, federation.network.serialize
         job = federation.job
-        guaranteed = federation.allowance.epsilon() is not None
+        limit = None if federation.allowance.epsilon() is None else job.privacy.epsilon
         plan = Plan(
             first_model=self._serialize(federation.start().cloud.weights),
             vehicles=len(progress.turns),
             rsus=job.fleet.rsus,
             rounds=federation.recipe.rounds,
-            epsilon_limit=job.privacy.epsilon if guaranteed else None,
+            epsilon_limit=limit,
             acceptance=acceptance_rule(job.defence),
+            guarantee=guarantee(job, limit),
         )
         self._recorder = Recorder(job.ledger, checkpoint.folder / _WORK, plan, progress.rounds)
         stderr.print(f"The ledger's validators: {','.join(self._recorder.terms.validators)}")

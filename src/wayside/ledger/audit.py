@@ -25,6 +25,8 @@ class Verified(NamedTuple):
     model: str
     head: str
     validators: tuple[str, ...]
+    guarantee: str
+    """The one that the validators signed for, at the limit on epsilon."""
 
 
 def verify(
@@ -54,8 +56,10 @@ def verify(
             raise CheckError(f"round {last.round + 1}: the chain stops here, and was not closed")
         with blaming(name_of(last)):
             _check_results(history, history.folder.resolve().parent)
-    epsilon = epsilon_from(last.epsilon)
-    return Verified(last.round - 1, epsilon, str(last.cid), found_head, history.terms.validators)
+    epsilon, terms = epsilon_from(last.epsilon), history.terms
+    return Verified(
+        last.round - 1, epsilon, str(last.cid), found_head, terms.validators, terms.guarantee
+    )
 
 
 def _check_pins(history: History, validators: set[str] | None, head: str | None) -> None:

@@ -26,6 +26,7 @@ class Plan(NamedTuple):
     rounds: int
     epsilon_limit: float | None = None
     acceptance: str = "Every update that arrives is accepted."
+    guarantee: str = ""
 
 
 class _Start(Document):
@@ -79,6 +80,7 @@ def draw_terms(settings: LedgerSettings, plan: Plan, keys: Keyring) -> Terms:
         pool_wei=settings.pool_wei,
         claim_s=settings.claim_days * 86_400,
         acceptance=plan.acceptance,
+        guarantee=plan.guarantee,
     )
 
 

@@ -31,6 +31,7 @@ def describe(history: History) -> dict[str, Any]:
         "validators": list(terms.validators),
         "quorum": quorum(len(terms.validators)),
         "acceptance": terms.acceptance,
+        "guarantee": terms.guarantee,
         "pool_wei": terms.pool_wei,
         "allotted_wei": history.books.allotted_wei,
         "paid_wei": history.events.paid_wei.total(),

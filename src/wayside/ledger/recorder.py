@@ -118,15 +118,18 @@ class Recorder:
         """Have the next round signed. Each signer calls `aggregate` to work out `model` anew."""
         revoked = self.revoked()
         ordered = sorted(contributions, key=lambda each: self._vehicles[each.vehicle])
+        number = self._last.round + 1
+        salts = [self.keys.salt(number, self._vehicles[each.vehicle]) for each in ordered]
         lines = tuple(
             Line(
                 vehicle=self._vehicles[each.vehicle],
-                salt=self.keys.salt(self._last.round + 1, self._vehicles[each.vehicle]),
-                upload=each.digest.hex(),
+                salt=salt,
+                # Unsalted, one sum's members would match, and so show who was at one RSU.
+                upload=sha256(bytes.fromhex(salt) + each.digest).hexdigest(),
                 accepted=each.accepted and each.vehicle not in revoked,
                 score_billionths=None if each.score is None else round(each.score * 1e9),
             )
-            for each in ordered
+            for each, salt in zip(ordered, salts, strict=True)
         )
         self._seal(model, epsilon, lines, aggregate, [each.rsu for each in ordered])
 

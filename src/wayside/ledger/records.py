@@ -51,6 +51,8 @@ class Terms(Document):
     claim_s: Whole
     acceptance: str
     """The rule by which the validators accept or reject an update."""
+    guarantee: str = ""
+    """What the limit on epsilon means: its delta, its unit, and whom it holds against."""
 
     def charter(self, model: Cid) -> Charter:
         record, none = sha256(self.encode()).digest(), bytes(32)
@@ -65,7 +67,7 @@ class Line(Document):
     vehicle: HexAddress
     salt: Hex
     upload: Hex = ""
-    """A digest of the update, or where it was hidden of the sum that held it."""
+    """SHA-256 of the salt and a digest of the update, or of the hidden sum that held it."""
     accepted: bool
     score_billionths: int | None = None
 
