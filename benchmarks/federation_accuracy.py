@@ -83,6 +83,8 @@ def poisoning(folder):
         for size in (5, 3):
             groups = {"aggregation.group_size": size}
             show(f"masks: {kind}, groups of {size}, scoring", setup, attack | groups | scored, 1)
+    mild = {"attack.vehicles": 10, "attack.kind": "scaling", "attack.scale": 3}
+    show("masks: scaling at scale 3, one sum", setup, mild, runs=1)
 
 
 def audit(folder):
