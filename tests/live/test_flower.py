@@ -1,8 +1,8 @@
 """Federation on devices: once over real Flower processes, and otherwise with no transport."""
 
 import json
+import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -30,12 +30,11 @@ from wayside.live.flower.enrol import enrol
 from wayside.live.flower.messages import Order
 from wayside.live.flower.public import read_public
 from wayside.privacy.accountant import epsilon_spent
-from wayside.studies.federate import federate
+from wayside.studies.federate import federate, federate_devices
 
 RECORDS = (6, 12, 8, 24)
 # A batch holds each of a vehicle's records equally often, so the order of drawing cannot matter.
 JOB = """
-seed = {seed}
 [data]
 kind = "table"
 path = "all.csv"
@@ -48,11 +47,12 @@ batch_size = 24
 """
 PLAIN = {"privacy.epsilon": float("inf")}
 LAST_ROUND_LOSES_ONE = {"fleet.dropout": 0.2}
-SEED, LOST = 0, 0
+LOST = 0
+"""The vehicle that the job's seed then picks."""
+PATIENCE_S = 600
 
 
-@pytest.fixture
-def job(tmp_path):
+def write_job(tmp_path):
     rng = np.random.default_rng(1)
 
     def trips(count, van):
@@ -66,8 +66,19 @@ def job(tmp_path):
     trips(20, 1).write_csv(tmp_path / "public.csv")
     for van, table in enumerate(vans):  # a device's columns need not be in the server's order
         table.select("kwh", "kg", "km").write_csv(tmp_path / f"van-{van}.csv")
-    (tmp_path / "job.toml").write_text(JOB.format(seed=SEED))
+    (tmp_path / "job.toml").write_text(JOB)
     return tmp_path / "job.toml"
+
+
+@pytest.fixture
+def job(tmp_path):
+    return write_job(tmp_path)
+
+
+def edit_limits(folder, **edits):
+    file = folder / "device.toml"
+    lines = [line.partition(" = ") for line in file.read_text().splitlines()]
+    file.write_text("".join(f"{key}{eq}{edits.get(key, value)}\n" for key, eq, value in lines))
 
 
 class Bench:
@@ -87,9 +98,7 @@ class Bench:
         """It comes back as another node, after its owner has changed some keys."""
         node = next(node for node, device in self.devices.items() if device.number == van)
         self.devices.pop(node).close()
-        file = self.root / f"fleet/device-{van}/device.toml"
-        lines = [line.partition(" = ") for line in file.read_text().splitlines()]
-        file.write_text("".join(f"{k}{eq}{edits.get(k, value)}\n" for k, eq, value in lines))
+        edit_limits(self.root / f"fleet/device-{van}", **edits)
         self.devices[node + 10] = self.open(van)
         return self.devices[node + 10]
 
@@ -144,63 +153,96 @@ def weights(run):
     return run.progress.cloud.result.numpy()
 
 
-def wait_for(condition, processes, seconds=600):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        assert all(each.poll() is None for each in processes)
-        time.sleep(0.05)
+class Cluster:
+    """A real SuperLink under TLS, and the commands started beside it.
+
+    `fleet` is private and has spent its budget. `plain` is the same fleet, but with no noise.
+    """
+
+    def __init__(self, root, stack):
+        from wayside.live.flower.runtime import reserve_port
+
+        self.root, self.job, self._stack = root, write_job(root), stack
+        reservation, port = reserve_port()
+        stack.enter_context(reservation)
+        address = f"127.0.0.1:{port}"
+        with closing(Bench(self.job, {}, address=address)) as bench:
+            shutil.copytree(root / "fleet", root / "plain", ignore=lambda *_: [BUDGET])
+            bench.run()
+        for van in range(4):
+            edit_limits(root / f"plain/device-{van}", epsilon="inf")
+        link = self.start("link", "link", "fleet/server")
+        self.wait_for(lambda: "Uvicorn running" in self.said("link"), link)
+
+    def start(self, name, *arguments):
+        command = [Path(sys.executable).with_name("wayside"), "flower", *arguments]
+        environment = os.environ | {"FLWR_HOME": str(self.root / "flwr"), "OMP_NUM_THREADS": "1"}
+        log = self._stack.enter_context((self.root / f"{name}.log").open("w"))
+        process = subprocess.Popen(command, cwd=self.root, env=environment, stdout=log, stderr=log)
+        self._stack.enter_context(process)
+        self._stack.callback(process.kill)
+        return process
+
+    def node(self, fleet, van):
+        return self.start(
+            f"{fleet}-{van}", "node", f"{fleet}/device-{van}", f"--data=van-{van}.csv"
+        )
+
+    def said(self, name):
+        return (self.root / f"{name}.log").read_text()
+
+    def wait_for(self, condition, *processes):
+        deadline = time.monotonic() + PATIENCE_S
+        while not condition():
+            assert time.monotonic() < deadline
+            assert all(each.poll() is None for each in processes)
+            time.sleep(0.05)
+
+    def stop(self, nodes):
+        for node in nodes:
+            node.terminate()
+        assert [node.wait(PATIENCE_S) for node in nodes] == [0] * len(nodes)
 
 
-def test_four_supernodes_with_a_dropout_match_one_process(job, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
     pytest.importorskip("flwr")
-    monkeypatch.setenv("FLWR_HOME", str(tmp_path / "flwr"))
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    enrol(job, PLAIN, devices=4, out=tmp_path / "fleet", address=f"127.0.0.1:{port}")
-    expected = federate(job, PLAIN | LAST_ROUND_LOSES_ONE, out=tmp_path / "expected")
-    assert pl.read_parquet(expected.path / "rounds.parquet")["failed"].to_list() == [0, 1]
-
-    def said(name):
-        return (tmp_path / f"{name}.log").read_text()
-
     with ExitStack() as stack:
+        yield Cluster(tmp_path_factory.mktemp("cluster"), stack)
 
-        def start(name, *arguments):
-            command = [Path(sys.executable).with_name("wayside"), "flower", *arguments]
-            log = stack.enter_context((tmp_path / f"{name}.log").open("w"))
-            process = subprocess.Popen(command, cwd=tmp_path, stdout=log, stderr=log)
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            return process
 
-        link = start("link", "link", "fleet/server")
-        wait_for(lambda: "Uvicorn running" in said("link"), [link])
-        nodes = [
-            start(van, "node", f"fleet/device-{van}", f"--data=van-{van}.csv") for van in range(4)
-        ]
-        options = "--server=fleet/server", "--out=live", "--patience=600"
-        server = start("server", "run", "job.toml", "--set=privacy.epsilon=inf", *options)
-        # After its greeting, its briefing, one whole sum and the shares of the next, it leaves.
-        wait_for(lambda: said(LOST).count("Sent successfully") >= 7, [link, server, *nodes])
-        nodes[LOST].terminate()
-        assert server.wait(600) == 0, said("server")
-        for process in (*nodes, link):
-            process.terminate()
-            assert process.wait(120) in (0, -15)
+def test_four_supernodes_with_a_dropout_match_one_process(cluster):
+    expected = federate(cluster.job, PLAIN | LAST_ROUND_LOSES_ONE, out=cluster.root / "expected")
+    assert pl.read_parquet(expected.path / "rounds.parquet")["failed"].to_list() == [0, 1]
+    nodes = [cluster.node("plain", van) for van in range(4)]
+    options = "--server=plain/server", "--out=live", f"--patience={PATIENCE_S}"
+    server = cluster.start("server", "run", "job.toml", "--set=privacy.epsilon=inf", *options)
+    # After its greeting, its briefing, one whole sum and the shares of the next, it leaves.
+    leaver = f"plain-{LOST}"
+    cluster.wait_for(lambda: cluster.said(leaver).count("Sent successfully") >= 7, server, *nodes)
+    cluster.stop([nodes.pop(LOST)])
+    assert server.wait(PATIENCE_S) == 0, cluster.said("server")
+    cluster.stop(nodes)
 
-    assert f"Device {LOST} dropped out of sum 1 at upload" in said("server")
-    summary = json.loads((tmp_path / "live/summary.json").read_text())
+    assert f"Device {LOST} dropped out of sum 1 at upload" in cluster.said("server")
+    summary = json.loads((cluster.root / "live/summary.json").read_text())
     assert summary["uploads"] == expected.summary["uploads"]
     assert summary["mae"] == pytest.approx(expected.summary["mae"], rel=1e-5)
-    live, model = (
-        load_file(tmp_path / each / "model.safetensors") for each in ("live", "expected")
-    )
+    live, model = (load_file(cluster.root / f"{n}/model.safetensors") for n in ("live", "expected"))
     assert live.keys() == model.keys()
     for name in model:
         np.testing.assert_allclose(live[name], model[name], rtol=0, atol=1e-6)
-    assert not list((tmp_path / "flwr").glob("apps/*")), "a bundle was installed"
+    assert not list((cluster.root / "flwr").glob("apps/*")), "a bundle was installed"
+
+
+def test_supernodes_refuse_a_spent_budget_and_a_small_cohort(cluster):
+    edit_limits(cluster.root / "fleet/device-1", smallest_cohort=4)
+    nodes = [cluster.node("fleet", van) for van in range(4)]
+    with pytest.raises(CheckError) as refused:
+        federate_devices(cluster.job, server=cluster.root / "fleet/server", patience_s=PATIENCE_S)
+    cluster.stop(nodes)
+    assert "3 because its budget is spent, with 0 of 2 steps left" in str(refused.value)
+    assert "1 because the sum could open with 3 vehicles" in str(refused.value)
 
 
 def test_the_match_depends_on_who_drops_out(job, bench):
@@ -363,6 +405,13 @@ def test_a_run_that_loses_its_devices_resumes(job, bench, tmp_path):
     del fleet.nodes
     resumed = run_job(fleet.setup(), checkpoint)
     np.testing.assert_allclose(weights(resumed), weights(in_process(job, PLAIN)), atol=1e-6)
+
+
+def test_a_run_may_resume_without_one_of_its_devices(bench):
+    fleet = bench()
+    before = fleet.setup().identity()
+    fleet.devices.pop(3).close()
+    assert fleet.setup().identity() == before
 
 
 def test_a_device_of_another_fleet_is_left_out(job, bench, tmp_path, capsys):

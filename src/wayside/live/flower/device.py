@@ -17,14 +17,14 @@ from wayside import config
 from wayside.config import Section
 from wayside.crypto.errors import ProtocolError
 from wayside.crypto.identity import Identity
-from wayside.crypto.randomness import Randomness
 from wayside.crypto.vehicle import StoredState, Vehicle
 from wayside.errors import InputError
 from wayside.federation.data import load_own
 from wayside.federation.job import BUILT_IN_MODELS, Data, Job, Model
 from wayside.federation.recipe import Recipe, choose_recipe, group_size, shares_for
 from wayside.federation.samples import Samples
-from wayside.federation.vehicle import Dice, Method, Terms, Upload, method_for
+from wayside.federation.trainer import Shift
+from wayside.federation.vehicle import Method, Terms, Upload, method_for
 from wayside.folders import write_whole
 from wayside.live.flower import fleet
 from wayside.live.flower.limits import Guard, Limits, RefusedError
@@ -213,8 +213,9 @@ class Device:
     def _train(self, joined: _Joined) -> Upload:
         run, order = joined.run, joined.order
         weights = torch.from_numpy(np.frombuffer(order.weights, "<f4").astype(np.float32))
-        dice = Dice(Randomness(), np.random.default_rng([run.job.seed, order.number, self.number]))
-        (upload,) = run.method.uploads(weights, [run.records], joined.terms, dice)
+        seed = int(np.random.default_rng([run.job.seed, order.number, self.number]).integers(2**63))
+        shift = Shift([self.number], [0], weights, joined.terms, seed, repeatable_noise=False)
+        (upload,) = shift.train(run.method, [run.records])
         if upload is None:  # only in a job with no privacy
             raise RefusedError("its update is not finite, or passes aggregation.max_update")
         return upload

@@ -5,10 +5,10 @@ from pathlib import Path
 from flwr.superlink.cli.flower_superlink import flower_superlink
 
 from wayside.live.flower import fleet
-from wayside.live.flower.runtime import become
+from wayside.live.flower.runtime import LOOPBACK, become
 
 
-def serve_link(server: str | Path, host: str = "127.0.0.1") -> None:
+def serve_link(server: str | Path, host: str = LOOPBACK) -> None:
     """Turn this process into the SuperLink of a `server` folder, listening at `host` under TLS."""
     server = Path(server)
     _, port = fleet.host_and_port(fleet.read_fleet(server, "server").address)

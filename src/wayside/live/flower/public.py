@@ -24,8 +24,15 @@ class RemoteSetup(Setup):
         return cls.around(job, replace(public, vehicles=stand_ins))
 
     def prepared(self) -> Setup:
-        public = Setup.prepared(replace(self, data=replace(self.data, vehicles=[]))).data
+        public = Setup.prepared(self._without_vehicles()).data
         return replace(self, data=replace(public, vehicles=self.data.vehicles))
+
+    def identity(self) -> str:
+        """Each device keeps its own budget, so a run may resume with others online."""
+        return Setup.identity(self._without_vehicles())
+
+    def _without_vehicles(self) -> Self:
+        return replace(self, data=replace(self.data, vehicles=[]))
 
 
 def read_public(job: Job, devices: int) -> FleetData:

@@ -5,6 +5,7 @@ device's limits would then be the server's to rewrite. In Flower's `process` iso
 queue tasks. Wayside takes those tasks itself, and ignores the bundle.
 """
 
+import socket
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -21,6 +22,7 @@ from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor, SuperExecAu
 from flwr.supercore.protobuf.client import ProtobufClientInterceptor
 from flwr.supercore.runtime import RuntimeHttpClient
 
+LOOPBACK = "127.0.0.1"
 _RECORD = "wayside"
 _MOST_REASON_CHARACTERS = 300
 
@@ -30,6 +32,20 @@ def become(program: Callable[[], None], secret: Path, options: dict[str, object]
     isolated = {"isolation": "process", "superexec-auth-secret-file": secret, **options}
     sys.argv = [program.__name__.replace("_", "-"), *(f"--{k}={v}" for k, v in isolated.items())]
     program()
+
+
+def reserve_port() -> tuple[socket.socket, int]:
+    """A free loopback port, for a program that takes a number and binds it much later.
+
+    On Linux, the socket keeps others from being given that port for as long as it is open.
+    """
+    held = socket.socket()
+    held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    held.bind((LOOPBACK, 0))
+    port = held.getsockname()[1]
+    if sys.platform != "linux":  # elsewhere it would keep the program out as well
+        held.close()
+    return held, port
 
 
 @dataclass(frozen=True)
