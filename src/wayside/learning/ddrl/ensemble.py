@@ -19,7 +19,8 @@ Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 def gumbel(shape: tuple[int, ...], rng: np.random.Generator) -> Singles:
     """Noise after which the highest of some scores is a draw from their softmax."""
-    return -np.log(rng.standard_exponential(shape, np.float32).clip(min=1e-30))
+    noise: Singles = -np.log(rng.standard_exponential(shape, np.float32).clip(min=1e-30))
+    return noise
 
 
 class Memory:

@@ -34,6 +34,9 @@ class Lessons(NamedTuple):
     is_open: Flags
     moves: Ints
 
+    def take(self, rows: Ints) -> Self:
+        return self._make(column.take(rows, axis=0) for column in self)
+
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
@@ -64,7 +67,7 @@ def collect(stage: Stage, pupil: Policy | None, rng: np.random.Generator, seed: 
         simulation.act(pupil.decide(seen) if is_taught and pupil else decision)
     lessons = Lessons.joined(parts)
     possible = lessons.is_open[np.arange(len(lessons.moves)), lessons.moves]
-    return Lessons(*(column[possible] for column in lessons))
+    return lessons.take(np.flatnonzero(possible))
 
 
 @kernel

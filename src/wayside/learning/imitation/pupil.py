@@ -49,8 +49,7 @@ class Pupil:
         """Take a step at each learning rate, and give the mean cross-entropy."""
         total = 0.0
         for rate in rates.tolist():
-            rows = self._rng.integers(len(lessons.moves), size=_BATCH)
-            batch = Lessons(*(column.take(rows, axis=0) for column in lessons))
+            batch = lessons.take(self._rng.integers(len(lessons.moves), size=_BATCH))
             loss = torch.nn.functional.cross_entropy(
                 self.scores(batch), torch.from_numpy(batch.moves)
             )
