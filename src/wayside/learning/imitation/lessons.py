@@ -35,7 +35,9 @@ class Lessons(NamedTuple):
     moves: Ints
 
     def take(self, rows: Ints) -> Self:
-        return self._make(column.take(rows, axis=0) for column in self)
+        return type(self)(
+            self.contexts[rows], self.options[rows], self.is_open[rows], self.moves[rows]
+        )
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
