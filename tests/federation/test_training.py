@@ -167,6 +167,16 @@ def test_rounding_in_a_huge_batch_stays_within_the_slack_of_the_sensitivity():
         assert (with_it - without).norm() <= 1e-3 * FLOAT_SLACK
 
 
+def test_a_slope_whose_square_underflows_is_still_clipped():
+    """A server chooses the weights and the inputs' scale, so it could arrange this."""
+    record = Samples(torch.full((1, 64), 1e18), torch.zeros(1, dtype=torch.long))
+    data = FleetData([], record[:0], record, ("0", "1"))
+    network = Network(nn.Sequential(nn.Linear(64, 2)), data)
+    weights = torch.zeros(network.size)
+    weights[-1] = -53  # the other class has a chance of 1e-23, so the gradient's length is 8e-5
+    assert 0 < Clipper(network, record).sums(weights, [record], 1e-6).norm() <= 1e-6
+
+
 def test_a_record_that_makes_the_model_raise_counts_as_zero():
     tokens = Samples(torch.tensor([[0], [1], [2], [99]]), torch.tensor([0, 1, 2, 0]))
     data = FleetData([], tokens[:0], tokens[:3], ("0", "1", "2"))

@@ -38,8 +38,8 @@ class _Rows:
     """Puts a summed row in the order of the tensor's own values."""
 
     def norms(self) -> Tensor:
-        norms: Tensor = torch.linalg.vector_norm(self.left, dim=1)
-        return norms if self.right is None else norms * torch.linalg.vector_norm(self.right, dim=1)
+        norms = _lengths(self.left)
+        return norms if self.right is None else norms * _lengths(self.right)
 
     def without(self, bad: Tensor) -> "_Rows":
         right = None if self.right is None else self.right.masked_fill(bad[:, None], 0)
@@ -49,6 +49,12 @@ class _Rows:
         if self.right is None:
             return self.arrange(factors[rows] @ self.left[rows])
         return ((self.left[rows] * factors[rows, None]).T @ self.right[rows]).flatten()
+
+
+def _lengths(rows: Tensor) -> Tensor:
+    """Never too short where squares underflow, which a large other factor would magnify."""
+    lengths: Tensor = torch.linalg.vector_norm(rows, dim=1)
+    return lengths + (rows.shape[1] * torch.finfo(rows.dtype).tiny) ** 0.5
 
 
 class Clipper:
