@@ -6,9 +6,10 @@ trained again with fresh noise, which costs no budget: the lost uploads never en
 
 import inspect
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -23,10 +24,6 @@ from wayside.federation.samples import Samples
 from wayside.federation.trainer import Shift, TrainerMaker, Uploads
 from wayside.federation.vehicle import Method
 from wayside.studies.cluster import ONE_AT_A_TIME, code_version, require_version
-
-_ATTEMPTS = 3
-_METHOD = -1
-"""Stands for the method among the numbers of the vehicles."""
 
 
 class _Packed:
@@ -44,46 +41,45 @@ class _Packed:
 
 
 class ClusterTrainer:
-    """A vehicle's records are sent when it first trains, and again if their worker dies."""
+    """A vehicle's records are sent when it first trains.
+
+    They go as a task, not by `scatter`, so that the scheduler restores them if their worker dies.
+    """
 
     def __init__(self, client: Client, method: Method, records: Sequence[Samples]) -> None:
-        self._client, self._method, self._records = client, _Packed(method), records
-        self._held: dict[int, Future[Any]] = {}
+        self._client, self._records = client, records
+        self._method = self._submit(cloudpickle.loads, cloudpickle.dumps(_Packed(method)))
+        self._held: dict[int, Future[Samples]] = {}
 
     def start(self, shifts: Sequence[Shift]) -> Iterable[Uploads]:
-        return map(self._result, shifts, [self._submit(shift) for shift in shifts])
+        return map(_result, [self._start(shift) for shift in shifts])
 
-    def _result(self, shift: Shift, future: Future[Uploads]) -> Uploads:
-        for _ in range(_ATTEMPTS):
-            with suppress(CancelledError, KilledWorker):
-                return future.result()
-            future = self._submit(shift)
-        raise InputError(
-            f"--scheduler: workers died {_ATTEMPTS} times under the same vehicles. See that they "
-            "have memory enough, and repeat the command with the same --out to resume."
-        )
+    def _start(self, shift: Shift) -> Future[Uploads]:
+        held = map(self._records_of, shift.vehicles)
+        return self._submit(_train, code_version(), _Packed(shift), self._method, *held)
 
-    def _submit(self, shift: Shift) -> Future[Uploads]:
-        self._send(shift.vehicles)
-        held = [self._held[each] for each in (_METHOD, *shift.vehicles)]
-        key = f"wayside-{uuid.uuid4().hex}"
-        return self._client.submit(_train, code_version(), _Packed(shift), *held, key=key)
-
-    def _send(self, vehicles: list[int]) -> None:
-        def absent(each: int) -> bool:
-            return each not in self._held or self._held[each].status != "finished"
-
-        if absent(_METHOD):
-            self._held[_METHOD] = self._scatter([self._method], broadcast=True)[0]
-        if missing := list(filter(absent, vehicles)):
+    def _records_of(self, vehicle: int) -> Future[Samples]:
+        if vehicle not in self._held:
             # A view would take along the whole tensor, with every other vehicle's records.
-            own = [self._records[each] for each in missing]
-            copies = [Samples(each.x.clone(), each.y.clone()) for each in own]
-            self._held.update(zip(missing, self._scatter(copies), strict=True))
+            own = self._records[vehicle]
+            data = cloudpickle.dumps(Samples(own.x.clone(), own.y.clone()))
+            self._held[vehicle] = self._submit(cloudpickle.loads, data)
+        return self._held[vehicle]
 
-    def _scatter(self, values: list[Any], *, broadcast: bool = False) -> list[Future[Any]]:
-        self._client.wait_for_workers(1)
-        return self._client.scatter(values, broadcast=broadcast, hash=False, direct=False)
+    def _submit(self, function: Callable[..., Any], *arguments: object) -> Future[Any]:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self._client.submit(function, *arguments, key=f"wayside-{uuid.uuid4().hex}")
+
+
+def _result(future: Future[Uploads]) -> Uploads:
+    try:
+        return future.result()
+    except (KilledWorker, CancelledError) as error:
+        raise InputError(
+            f"--scheduler: the cluster failed ({error}). See that its workers have memory enough, "
+            "and repeat the command with the same --out to resume."
+        ) from None
 
 
 def _train(version: str, shift: _Packed, method: _Packed, *records: Samples) -> Uploads:
