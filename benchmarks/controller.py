@@ -28,7 +28,7 @@ from wayside.live.server import Listen, Service
 from wayside.live.testbed.processes import Process
 from wayside.scenario.stage import Stage
 
-VEHICLES, FRAGMENTS, ROUNDS, BURST_S, PACED_S = 64, 10, 7, 1.0, 5.0
+VEHICLES, FRAGMENTS, ROUNDS, BURST_S, PACED_S = 64, 10, 5, 1.0, 3.0
 
 
 class Empty(Service):
@@ -38,8 +38,16 @@ class Empty(Service):
         await self._api(scope, receive, send)
 
 
-def serve_empty(identity):
-    service = Empty("Empty", Credentials(identity))
+class Bare(Service):
+    """The same with no framework at all: the floor under any Python server on this uvicorn."""
+
+    async def __call__(self, scope, receive, send):
+        await receive()
+        await Response(b"{}", media_type="application/json")(scope, receive, send)
+
+
+def serve_empty(kind, identity):
+    service = {"empty": Empty, "bare": Bare}[kind](kind, Credentials(identity))
 
     @service.route("POST", "/v1/place", [])
     async def nothing(request: Request):
@@ -185,11 +193,12 @@ async def measure(credentials, servers):
         p50, p99 = 1e3 * np.quantile(await latencies_s(callers[name], half_hz, rng), [0.5, 0.99])
         costs = f"{1e6 * all_s:8.0f}{1e6 * serving_s:12.0f}"
         print(f"{name:12}{rate_hz:10,.0f}{costs}  {p50:.2f} ms, {p99:.2f} ms")
-    by_rate, by_cpu, by_serving = medians["controller"] / medians["empty"]
-    print(
-        f"Controller over empty: {by_rate:.0%} by rate, {1 / by_cpu:.0%} by CPU time, "
-        f"{1 / by_serving:.0%} by the serving thread's"
-    )
+    for peer in ("empty", "bare"):
+        by_rate, by_cpu, by_serving = medians["controller"] / medians[peer]
+        print(
+            f"Controller over {peer}: {by_rate:.0%} by rate, {1 / by_cpu:.0%} by CPU time, "
+            f"{1 / by_serving:.0%} by the serving thread's"
+        )
     last = [caller.answer[caller.answer.rindex(b"{") :] for caller in callers["controller"]]
     offloaded = np.mean([np.array(Placement.model_validate_json(a).server) > 0 for a in last])
     print(f"{offloaded:.0%} of the last fragments were offloaded. Load {os.getloadavg()[0]:.1f}")
@@ -206,16 +215,18 @@ def main():
 
         own = credentials("controller", "main").folder
         options = "--identity", own, "--port", 0, "--set", "slot_s=1e-6"
-        command = [sys.executable, "-m", "benchmarks.controller", own]
+        command, pipes = [sys.executable, "-m", "benchmarks.controller"], subprocess.PIPE
         with (
             Process("controller", "city", *options, log=Path(scratch, "controller.log")) as real,
-            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as empty,
+            subprocess.Popen([*command, "empty", own], stdin=pipes, stdout=pipes) as empty,
+            subprocess.Popen([*command, "bare", own], stdin=pipes, stdout=pipes) as bare,
         ):
-            empty_url = empty.stdout.readline().split()[-1].decode()
-            servers = {"empty": (empty_url, empty.pid), "controller": (real.url, real.child.pid)}
-            uvloop.run(measure(credentials, servers))
-            empty.terminate()
+            servers = {
+                name: (peer.stdout.readline().split()[-1].decode(), peer.pid)
+                for name, peer in (("bare", bare), ("empty", empty))
+            }
+            uvloop.run(measure(credentials, servers | {"controller": (real.url, real.child.pid)}))
 
 
 if __name__ == "__main__":
-    serve_empty(sys.argv[1]) if sys.argv[1:] else main()
+    serve_empty(*sys.argv[1:]) if sys.argv[1:] else main()

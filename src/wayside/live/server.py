@@ -11,11 +11,11 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 import prometheus_client as prometheus
 import uvicorn
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import ValidationError
@@ -72,6 +72,7 @@ class Listen:
 class _Rule(NamedTuple):
     roles: Collection[Role]
     most_bytes: int
+    direct: Callable[[Request], Awaitable[Response]] | None
 
 
 class Service:
@@ -93,9 +94,18 @@ class Service:
     def route(
         self, method: str, path: str, roles: Collection[Role], most_bytes: int = 0, **schema: Any
     ) -> Callable[[F], F]:
-        self._rules[method, path] = _Rule(frozenset(roles), most_bytes)
+        """Declare a call. A handler from a bare `Request` to a `Response` needs FastAPI only for
+        the schema, and is called directly: its layers would cost as much as the handler."""
         schema["openapi_extra"] = {"x-roles": sorted(roles), **schema.get("openapi_extra", {})}
-        return self._api.api_route(path, methods=[method], **schema)
+
+        def declare(handler: F) -> F:
+            bare = get_type_hints(handler) == {"request": Request, "return": Response}
+            self._rules[method, path] = _Rule(
+                frozenset(roles), most_bytes, handler if bare else None
+            )
+            return self._api.api_route(path, methods=[method], **schema)(handler)
+
+        return declare
 
     def counter(self, name: str, meaning: str, *labels: str) -> prometheus.Counter:
         return prometheus.Counter(name, meaning, labels, "wayside", registry=self.registry)
@@ -110,24 +120,26 @@ class Service:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            most_bytes = self._admit(scope)
-        except RefusalError as refusal:
-            return await (await self._refuse(None, refusal))(scope, receive, send)
         received = 0
 
         async def receive_within_limit() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > most_bytes:
-                raise _oversized(most_bytes)
+            if received > rule.most_bytes:
+                raise _oversized(rule.most_bytes)
             return message
 
-        return await self._api(scope, receive_within_limit, send)
+        try:
+            rule = self._admit(scope)
+            if rule.direct is None:
+                return await self._api(scope, receive_within_limit, send)
+            response = await rule.direct(Request(scope, receive_within_limit))
+        except (RefusalError, *_BAD_REQUESTS) as error:
+            response = await self._refuse(None, error)
+        return await response(scope, receive, send)
 
-    def _admit(self, scope: Scope) -> int:
-        """The most bytes that the request may bring."""
+    def _admit(self, scope: Scope) -> _Rule:
         try:
             peer = self.credentials.trust.identify(scope["state"]["certificate"], time.time())
         except CertificateError as error:
@@ -140,7 +152,7 @@ class Service:
         if (declared_bytes(scope) or 0) > rule.most_bytes:
             raise _oversized(rule.most_bytes)
         scope["peer"] = peer
-        return rule.most_bytes
+        return rule
 
     async def _refuse(self, _: object, error: Exception) -> Response:
         refusal = _as_refusal(error)

@@ -102,9 +102,10 @@ def _check_limit(count: float, limit: float, what: str, mend: str) -> None:
 
 def _thinned(stage: Stage, share: float, folder: Path) -> dict[str, Any]:
     """Settings for a `share` of the load. Vehicles are left out, so that the rest behave as
-    before; only a fleet that is already small gets fewer tasks."""
+    before; only a small fleet gets fewer tasks, and not if they come all at once anyway."""
     scenario, trace, stints = stage.scenario, stage.trace, np.array(stints_in_run(stage))
-    fleet = max(share, min(1.0, _FEWEST_VEHICLES / stage.mean_vehicles))
+    fewest = 0 if scenario.workload.arrivals == "periodic" else _FEWEST_VEHICLES
+    fleet = max(share, min(1.0, fewest / stage.mean_vehicles))
     changes: dict[str, Any] = {}
     if fleet > share:
         changes["workload.rate_hz"] = float(f"{scenario.workload.rate_hz * share / fleet:.2g}")
@@ -130,9 +131,8 @@ def _thinned(stage: Stage, share: float, folder: Path) -> dict[str, Any]:
 
 
 def _demand(stage: Stage, seed: int) -> tuple[float, float, float]:
-    """Calls (tasks, fragments and vehicles' beacons), bytes and cycles a second."""
-    calls = stage.mean_vehicles * stage.duration_s / stage.scenario.rsus.control_s
-    size_bytes = cycles = 0.0
+    """Calls (tasks, fragments and beacons), bytes and cycles, each in its busiest second."""
+    by_second = np.zeros((3, int(stage.duration_s) + 1))
     for batch in batches(stage, seed):
         largest = np.maximum(batch.size_bytes, batch.result_bytes).max(initial=0)
         if largest > MAX_FRAGMENT_BYTES:
@@ -140,10 +140,12 @@ def _demand(stage: Stage, seed: int) -> tuple[float, float, float]:
                 f"workload: a fragment or its result has {largest:,.0f} bytes, past the "
                 f"{MAX_FRAGMENT_BYTES:,} that an edge server takes. Split it."
             )
-        calls += len(batch.count) + len(batch.cycles)
-        size_bytes += batch.size_bytes.sum() + batch.result_bytes.sum()
-        cycles += batch.cycles.sum()
-    return calls / stage.duration_s, size_bytes / stage.duration_s, cycles / stage.duration_s
+        second = batch.release_s.astype(int).clip(max=int(stage.duration_s)).repeat(batch.count)
+        calls = 1 + 1 / batch.count.repeat(batch.count)
+        amounts = calls, batch.size_bytes + batch.result_bytes, batch.cycles
+        by_second += [np.bincount(second, each, by_second.shape[1]) for each in amounts]
+    calls_hz, bytes_hz, cycles_hz = by_second.max(axis=1).tolist()
+    return calls_hz + stage.mean_vehicles / stage.scenario.rsus.control_s, bytes_hz, cycles_hz
 
 
 def _sealing_cycles(cpu_hz: float) -> dict[str, float]:

@@ -27,11 +27,12 @@ from wayside.live.testbed.hashing import FUNCTION, Hashing
 from wayside.live.testbed.processes import Process
 from wayside.live.vehicle import Vehicle
 from wayside.live.work import Work
+from wayside.sim.rules import TIME_TOLERANCE_S
 from wayside.sim.world import node_of
 
 _ENLISTING_S = 30.0
 _SETTLING_S = 1.5  # for the first vehicles to connect, one after another
-_LEAD_S = 0.01  # a task released on a slot's boundary is given this long to catch that slot
+_LEAD_S = 0.25
 _KEY_BYTES = 16
 
 
@@ -44,7 +45,11 @@ class Replay:
         self.fallbacks = 0
         self.lags_s: list[float] = []
         """How late each task was released, which shows how busy the machine was."""
-        fragments = air.fragments
+        fragments, release_s = air.fragments, air.tasks["release_s"]
+        # The simulator decides a task that is released on a slot's very boundary at once. No real
+        # request is that quick, so such a task is announced early. It cannot start any sooner.
+        on_boundary = air.tasks["decided_s"] - release_s < TIME_TOLERANCE_S
+        self._asked_s = release_s - on_boundary * min(_LEAD_S, self._stage.scenario.slot_s / 2)
         self._contents = int(fragments["content"].max()) + 1
         values = self._contents + len(fragments) + math.ceil(fragments["size_bytes"].max() / 4)
         self._values = np.random.default_rng(0).random(values, np.float32)
@@ -129,8 +134,7 @@ class Replay:
             tune_process()
             slot_s = self._stage.scenario.slot_s
             to_boundary_s = -(time.time() + _SETTLING_S) % slot_s
-            lead_s = min(_LEAD_S, slot_s / 4)
-            self._air.zero_s = time.monotonic() + _SETTLING_S + to_boundary_s - lead_s
+            self._air.zero_s = time.monotonic() + _SETTLING_S + to_boundary_s
             watching = asyncio.create_task(self._follow_uavs(monitor))
             async with asyncio.TaskGroup() as group:
                 for turn, (stint, vehicle) in enumerate(vehicles.items()):
@@ -166,7 +170,7 @@ class Replay:
         await asyncio.sleep(max(0.0, stage.enter_s[stint]) - early_s - air.now_s)
         async with vehicle, asyncio.TaskGroup() as group:
             for row in np.flatnonzero(air.tasks["vehicle"] == stint):
-                await asyncio.sleep(air.tasks[int(row)].release_s - air.now_s)
+                await asyncio.sleep(self._asked_s[row] - air.now_s)
                 group.create_task(self._run_task(vehicle, int(row))).add_done_callback(
                     lambda _: advance(1)
                 )
@@ -177,7 +181,7 @@ class Replay:
 
     async def _run_task(self, vehicle: Vehicle, row: int) -> None:
         air, task = self._air, self._air.tasks[row]
-        self.lags_s.append(max(0.0, float(air.now_s - task.release_s)))
+        self.lags_s.append(max(0.0, float(air.now_s - self._asked_s[row])))
         rows = range(task.first, task.first + task.count)
         fragments = [self._fragment(each) for each in rows]
         air.rows.update(zip(map(id, fragments), rows, strict=True))
@@ -188,7 +192,7 @@ class Replay:
             task.dropped = True
         else:
             self.fallbacks += sum(result.fallback is not None for result in results)
-        air.fragments["end_s"][rows.start : rows.stop] = air.now_s
+        air.fragments["end_s"][rows.start : rows.stop] = max(air.now_s, task.release_s)
 
     def _fragment(self, row: int) -> Fragment:
         """Fragments of one content have the same bytes, and no others do."""
