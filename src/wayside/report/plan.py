@@ -113,7 +113,7 @@ def _weak_points(plan: Plan) -> list[Block]:
     found = text.findings(plan)
     blocks: list[Block] = [
         Text("The target is for all tasks together, with every RSU working. Parts can fall short."),
-        *(Text(f"{name}, {line}.") for name, line in found.items() if name.startswith("Worst")),
+        *(Text(f"{name}: {line}.") for name, line in found.items() if name.startswith("Worst")),
         _bars(plan, "Misses by task type", "task_types", "name", "On the held-out window."),
     ]
     if tried := len(plan["outages"]):

@@ -86,20 +86,27 @@ def bill(plan: Plan) -> dict[str, str]:
 
 def findings(plan: Plan) -> dict[str, str]:
     """What the held-out window showed."""
+
+    def met(part: Plan) -> str:
+        return f"{percent(part['deadlines_met'], plan)} met"
+
     held_out, worst_type = plan["held_out"], plan["task_types"][0]
     lines = {
         "Deadlines met": f"{percent(held_out['deadlines_met'], plan)}, and with 95% confidence "
         f"at least {percent(held_out['deadlines_met_at_least'], plan)}",
         "Exposure": f"{held_out['exposure']:.3f}, and at most {held_out['exposure_at_most']:.3f}",
-        "Worst task type": f"{percent(worst_type['deadlines_met'], plan)}: {worst_type['name']}",
+        "Worst task type": f"{met(worst_type)} for {worst_type['name']}",
     }
     if area := plan["worst_area"]:
+        middle = (
+            "{latitude:.4f}, {longitude:.4f}" if "latitude" in area else "x {x_m:.0f}, y {y_m:.0f}"
+        )
         lines["Worst area"] = (
-            f"{percent(area['deadlines_met'], plan)}: the {area['side_m']:.0f} m square around "
-            f"x {area['x_m']:.0f}, y {area['y_m']:.0f}, with {area['share_of_tasks']:.1%} of tasks"
+            f"{met(area)} in the {area['side_m']:.0f} m square around {middle.format(**area)} "
+            f"({area['share_of_tasks']:.1%} of tasks)"
         )
     for outage in plan["outages"][:1]:
-        lines["Worst outage"] = f"{percent(outage['deadlines_met'], plan)} without {outage['site']}"
+        lines["Worst outage"] = f"{met(outage)} without {outage['site']}"
     return lines
 
 

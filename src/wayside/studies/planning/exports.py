@@ -19,18 +19,24 @@ _CORNERS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]]) / 2
 
 def bill_of_sites(problem: Problem, design: Design) -> list[dict[str, Any]]:
     """A row for each RSU. Its price is the site's and the size's together."""
-    rows, candidates, crs = [], problem.candidates, problem.stage.trace.crs
-    points = candidates.points[list(design.sites)]
-    degrees = in_degrees(crs, points) if crs else [()] * len(points)
-    for site, index, point, place in zip(design.sites, design.sizes, points, degrees, strict=True):
+    rows, candidates = [], problem.candidates
+    positions = places(problem.stage.trace.crs, candidates.points[list(design.sites)])
+    for site, index, place in zip(design.sites, design.sizes, positions, strict=True):
         size = problem.plan.sizes[index]
         rows.append(
-            {"id": candidates.ids[site], "x_m": float(point[0]), "y_m": float(point[1])}
-            | dict(zip(("longitude", "latitude"), place, strict=False))
+            {"id": candidates.ids[site], **place}
             | {"size": size.name, "cores": size.cores, "cpu_ghz": size.cpu_ghz}
             | {"price": float(candidates.price[site] + size.price)}
         )
     return rows
+
+
+def places(crs: str | None, points: Floats) -> list[dict[str, float]]:
+    """Each row's `x_m` and `y_m`, and on the globe also its `longitude` and `latitude`."""
+    if crs and len(points):
+        points = np.column_stack([points, in_degrees(crs, points)])
+    names = "x_m", "y_m", "longitude", "latitude"
+    return [dict(zip(names, row, strict=False)) for row in points.tolist()]
 
 
 def in_degrees(crs: str, points: Floats) -> list[tuple[float, ...]]:

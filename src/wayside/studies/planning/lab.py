@@ -94,7 +94,8 @@ class Lab:
         return level
 
     def top_level(self, size: int) -> int:
-        return math.ceil(np.sort(self._prices(size))[:MAX_RSUS].sum() / self._step(size) - 1e-9)
+        most = float(np.sort(self._prices(size))[:MAX_RSUS].sum())
+        return math.ceil(most / self._step(size) - 1e-9)
 
     def loads(self, design: Design) -> Floats:
         """The share of tasks that each RSU serves."""

@@ -9,6 +9,7 @@ from wayside.jit import Floats
 from wayside.progress import progress
 from wayside.scenario.workload import kind_names
 from wayside.sim.tally import MapGrid
+from wayside.studies.planning.exports import places
 from wayside.studies.planning.lab import Lab
 from wayside.studies.planning.problem import Problem, Trial
 
@@ -18,7 +19,7 @@ _LEAST_AREA_SHARE = 0.005
 
 def worst_area(problem: Problem, trial: Trial) -> dict[str, float] | None:
     """The square, about one range wide, with the highest miss rate among those that have a fair
-    share of the tasks. `x_m` and `y_m` are its middle. With no miss at all, there is none."""
+    share of the tasks. Its place is its middle. With no miss at all, there is none."""
     stage = problem.built(trial.design)
     grid = MapGrid.over(stage)
     across = 2 * round(min(stage.scenario.rsus.range_m / grid.cell_m - 1, 16) / 2) + 1
@@ -32,9 +33,9 @@ def worst_area(problem: Problem, trial: Trial) -> dict[str, float] | None:
     if not rates.any():
         return None
     row, column = divmod(cell := int(rates.argmax()), grid.columns)
+    middle = [grid.x_m, grid.y_m] + (np.array([[column, row]]) + 0.5) * grid.cell_m
     return {
-        "x_m": float(grid.x_m + (column + 0.5) * grid.cell_m),
-        "y_m": float(grid.y_m + (row + 0.5) * grid.cell_m),
+        **places(stage.trace.crs, middle)[0],
         "side_m": float(len(square) * grid.cell_m),
         "share_of_tasks": float(tasks[cell] / everywhere),
         "deadlines_met": float(1 - rates[cell]),

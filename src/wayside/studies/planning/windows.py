@@ -53,7 +53,7 @@ class Timeline:
 
     def time_s(self, share: float) -> float:
         """When this share of the tasks has been released."""
-        step = self._tasks.searchsorted(share * self.tasks)
+        step = int(self._tasks.searchsorted(share * self.tasks))
         return float(self._time_s[min(step, _STEPS - 1)])
 
     def piece(self, first: float, last: float, lead_s: float, seed: int) -> Piece:
