@@ -174,6 +174,7 @@ def _model(
         buffer_size=1,
         tau=settings.tau,
         device="cpu",
+        policy_kwargs={"optimizer_kwargs": {"fused": True}},
         **options,
     )
     model.replay_buffer = cast(ReplayBuffer, _PoolAsBuffer(learner))
