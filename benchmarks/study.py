@@ -35,18 +35,18 @@ def command_s(file, seeds, workers):
 
 
 def on_cluster(file, seeds, cluster, workers):
-    """A cluster that is up and has loaded its kernels: the wall time, and the table."""
+    """A cluster that is up and has loaded its kernels: wall time, own CPU time, table."""
     cluster.scale(workers)
     cluster.wait_for_workers(workers)
-    for count in (4, seeds):
-        started = time.perf_counter()
+    for count in (4, 2 * seeds):
+        started, own_s = time.perf_counter(), time.process_time()
         result = study(
             file,
             overrides={"seeds": count},
             scheduler=cluster.scheduler_address,
             out=tempfile.mkdtemp(dir=file.parent),
         )
-    return time.perf_counter() - started, result.table
+    return time.perf_counter() - started, time.process_time() - own_s, result.table
 
 
 def main(seeds=200):
@@ -65,10 +65,11 @@ def main(seeds=200):
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         ) as cluster:
-            (one_s, one), (two_s, two) = (on_cluster(file, seeds, cluster, n) for n in (1, 2))
-        print(
-            f"Dask: one worker {one_s:.1f} s, two {two_s:.1f} s: {one_s / two_s:.2f} times as fast"
-        )
+            one_s, _, one = on_cluster(file, seeds, cluster, 1)
+            two_s, own_s, two = on_cluster(file, seeds, cluster, 2)
+        print(f"{len(one):,} runs on Dask: one worker {one_s:.1f} s, two {two_s:.1f} s")
+        print(f"Two workers: {one_s / two_s:.2f} times as fast")
+        print(f"The study's own process and the scheduler took {own_s:.1f} s of CPU")
         print(f"The same table on both: {one.drop('wall_s').equals(two.drop('wall_s'))}")
         print(f"Simulating and deciding took {one['wall_s'].sum():.1f} s of the one worker's time")
 
