@@ -5,6 +5,7 @@ forward pass, however it is written, can mix records.
 """
 
 import copy
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -54,7 +55,7 @@ class _Rows:
 def _lengths(rows: Tensor) -> Tensor:
     """Never too short where squares underflow, which a large other factor would magnify."""
     lengths: Tensor = torch.linalg.vector_norm(rows, dim=1)
-    return lengths + (rows.shape[1] * torch.finfo(rows.dtype).tiny) ** 0.5
+    return lengths + math.sqrt(rows.shape[1] * torch.finfo(rows.dtype).tiny)
 
 
 class Clipper:
