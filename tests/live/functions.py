@@ -18,6 +18,7 @@ FUNCTIONS = {
     "reverse": lambda work: work.data[::-1],
     "echo": lambda work: work.data,
     "fresh": lambda work: os.urandom(8),
+    "large": lambda work: bytes(2**25),
     "gate": wait_for_file,
     "divide": lambda work: bytes(1 // len(work.data)),
 }

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import ssl
 import time
 from urllib.parse import urlsplit
@@ -96,6 +97,36 @@ async def test_oversized_bodies_are_refused_before_they_are_read(site):
     for path in (b"/v1/place", b"/v1/position"):
         chunked = b"POST %s HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n8000\r\n" % path
         assert b" 413 " in await status_line(site.url, tls, Role.CONTROLLER, chunked + bytes(2**15))
+
+
+async def test_a_head_that_never_ends_is_cut_off(site):
+    tls = Credentials(site.identity("vehicle", "car")).client_tls()
+    for start in (b"GET /", b"GET /openapi.json HTTP/1.1\r\nPadding: "):
+        async with asyncio.timeout(20):
+            assert await status_line(site.url, tls, Role.CONTROLLER, start + b"a" * 2**17) == b""
+
+
+async def test_a_large_reply_keeps_its_place_until_it_is_read(site):
+    async with site.client() as car, site.client("monitor", "watch") as monitor:
+        east = await car.named("east")
+        name, address = host_name(Role.RSU), urlsplit(east.url)
+
+        async def in_hand(count):
+            metrics = await monitor._call("GET", f"{east.url}/metrics", name, None, "json")
+            return b"wayside_queue_fragments %d.0" % count in metrics
+
+        envelope, reply_key = car.envelope(east, function="large")
+        reader, writer = await asyncio.open_connection(
+            address.hostname, address.port, ssl=car.credentials.client_tls(), server_hostname=name
+        )
+        writer.write(b"POST /v1/run HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(envelope))
+        writer.write(envelope)
+        length = re.search(rb"content-length: (\d+)", await reader.readuntil(b"\r\n\r\n"))[1]
+        assert await in_hand(1)
+        reply = await reader.readexactly(int(length))
+        writer.transport.abort()
+        assert unframed(Done, reply_key.open(reply))[1] == bytes(2**25)
+        await until(lambda: in_hand(0))
 
 
 @pytest.mark.parametrize("fault", [None, "none", "unknown", "expired", "TLS 1.2"])

@@ -6,12 +6,13 @@ An RSU also relays envelopes, which it cannot open, to other servers.
 import asyncio
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from fastapi import Request, Response
+from starlette.types import Receive, Scope, Send
 
 from wayside import config
 from wayside.crypto import sealing
@@ -39,7 +40,7 @@ from wayside.scenario.stage import ScenarioSource, load_scenario
 
 SERVER_ROLES = (Role.RSU, Role.UAV, Role.CLOUD, Role.VEHICLE)
 HEARTBEAT_S = 0.2
-_QUEUE_BYTES = 8 * MAX_ENVELOPE_BYTES
+_QUEUE_BYTES, _PIECE_BYTES = 8 * MAX_ENVELOPE_BYTES, 2**18
 _REPORT_S, _FAREWELL_S, _RELAY_S = 2.0, 0.5, 600.0
 _BINARY = "application/octet-stream"
 _REASONS: dict[type[ProtocolError], tuple[int, str]] = {
@@ -117,7 +118,7 @@ class Edge:
             done, result = await self._serve(*unframed(Job, opened.content))
         outcome = "failed" if done.failure else "cached" if done.cache_hit else "computed"
         self._fragments.labels(outcome).inc()
-        return Response(opened.reply_key.seal(framed(done, result)), media_type=_BINARY)
+        return _Reply(opened.reply_key.seal(framed(done, result)), self._queue)
 
     async def relay(self, request: Request) -> Response:
         """Pass an envelope to the server that it is addressed to, and its answer back."""
@@ -134,7 +135,7 @@ class Edge:
             except (CallError, TimeoutError) as error:
                 raise RefusalError(502, "relay", str(error) or "No answer came.") from None
         self._fragments.labels("relayed").inc()
-        return Response(reply, media_type=_BINARY)
+        return _Reply(reply, self._relays)
 
     def _open(self, envelope: bytes, caller: Peer) -> sealing.Opened:
         try:
@@ -231,17 +232,43 @@ class _Room:
     def full(self) -> bool:
         return self.count >= self._places
 
-    @contextmanager
-    def taken_by(self, request: Request) -> Iterator[None]:
+    def taken_by(self, request: Request) -> AbstractContextManager[None]:
         size_bytes = declared_bytes(request.scope)
         size_bytes = MAX_ENVELOPE_BYTES if size_bytes is None else size_bytes
         if self.full or self._bytes + size_bytes > _QUEUE_BYTES:
             raise RefusalError(503, "overloaded", "The queue is full.")
+        return self.holding(size_bytes)
+
+    @contextmanager
+    def holding(self, size_bytes: int) -> Iterator[None]:
         self.count, self._bytes = self.count + 1, self._bytes + size_bytes
         try:
             yield
         finally:
             self.count, self._bytes = self.count - 1, self._bytes - size_bytes
+
+
+class _Reply(Response):
+    """Keeps a place until it has left, so that replies that nobody reads cannot pile up."""
+
+    def __init__(self, content: bytes, room: _Room) -> None:
+        super().__init__(content, media_type=_BINARY)
+        self._room = room
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        size_bytes = len(self.body)
+        if size_bytes <= _PIECE_BYTES:
+            return await super().__call__(scope, receive, send)
+        with self._room.holding(size_bytes), suppress(TimeoutError):  # uvicorn then hangs up
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            async with asyncio.timeout(sealing.FRESH_S):
+                for end in range(_PIECE_BYTES, size_bytes + _PIECE_BYTES, _PIECE_BYTES):
+                    piece = {
+                        "body": self.body[end - _PIECE_BYTES : end],
+                        "more_body": end < size_bytes,
+                    }
+                    await send({"type": "http.response.body", **piece})
+        return None
 
 
 async def _body(request: Request) -> bytes:

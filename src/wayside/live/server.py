@@ -33,6 +33,7 @@ LOOPBACK = "127.0.0.1"
 _IDLE_S = 75
 STOP_S = 5
 _REREAD_S = 0.5
+_HEAD_BYTES, _PIPELINED = 2**16, 256
 _BAD_REQUESTS = (ValidationError, RequestValidationError, HTTPException, ClientDisconnect)
 
 
@@ -263,12 +264,29 @@ def _stop_at_eof(stop: asyncio.Event) -> None:
 
 
 class _CertifiedProtocol(HttpToolsProtocol):
-    """Hands the caller's certificate to the application, which uvicorn does not do."""
+    """Hands the caller's certificate to the application, and bounds what is buffered before the
+    application sees a request. uvicorn does neither."""
+
+    _head_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         der = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
         self.app_state = {"certificate": der}
+
+    def data_received(self, data: bytes) -> None:
+        self._head_bytes += len(data)
+        super().data_received(data)
+        if self._head_bytes > _HEAD_BYTES or len(self.pipeline) > _PIPELINED:
+            self.transport.abort()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
 
     def shutdown(self) -> None:
         """An idle caller need not answer TLS's goodbye for the server to stop."""
