@@ -164,6 +164,16 @@ async def test_it_runs_on_board_when_a_server_or_the_policy_fails(site):
     assert "asked to fail" in site.controller.log.read_text()
 
 
+async def test_it_runs_on_board_after_an_error_of_any_kind(site, monkeypatch):
+    async def broken(*_):
+        raise UnicodeError("label empty or too long")
+
+    monkeypatch.setattr(Client, "send", broken)
+    async with site.vehicle() as car:
+        (result,) = await car.run([to(RSU)], 30)
+    assert (result.data, result.place, "UnicodeError" in result.fallback) == (b"cba", "local", True)
+
+
 async def test_it_runs_on_board_with_no_position(site):
     async with site.vehicle(at=(float("nan"), 0.0)) as car:
         (result,) = await car.run([to(RSU)], 30)

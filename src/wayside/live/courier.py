@@ -69,6 +69,16 @@ class Courier:
         self, part: Part, placement: Placement, row: int, due_s: float | None
     ) -> Result:
         """Run `part` where the placement's `row` says, if it may go there. Else a `CallError`."""
+        try:
+            return await self._offload(part, placement, row, due_s)
+        except CallError:
+            raise
+        except Exception as error:  # others choose the address and the answer, so anything goes
+            raise CallError("failed", f"Sending failed: {error!r}") from error
+
+    async def _offload(
+        self, part: Part, placement: Placement, row: int, due_s: float | None
+    ) -> Result:
         if len(part.work.data) > MAX_FRAGMENT_BYTES:
             raise CallError("oversized", f"No server takes over {MAX_FRAGMENT_BYTES:,} bytes.")
         server, relay = await self._client.server(placement.server[row]), placement.relay[row]
