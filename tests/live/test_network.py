@@ -100,6 +100,17 @@ def test_a_placement_counts_as_load_until_a_heartbeat_corrects_it(road):
     assert look(network, 0.03).queue_s[0, RSU] == pytest.approx(0.5)
 
 
+def test_an_upload_that_never_comes_is_forgotten(road):
+    network = road()
+    slots._book(network, look(network, size_bytes=[1e15], cycles=[1e15]), RSU)
+    network.control(1.0)
+    assert look(network, 30.0).of_server("incoming")[0, RSU] == 1
+    later = look(network, 31.0)
+    assert later.of_server("senders")[0, RSU] == later.of_server("incoming")[0, RSU] == 0
+    beat(network, "rsu", "west", 31.1)
+    assert look(network, 31.1).queue_s[0, RSU] == 0
+
+
 def test_a_silent_or_full_server_is_out_of_reach(road):
     network = road()
     assert look(network).mask[0, [RSU, OTHER_RSU, CLOUD]].all()
@@ -156,6 +167,15 @@ def test_a_server_needs_a_place_and_a_session_of_its_own(road):
     ]:
         with pytest.raises(RefusalError):
             beat(network, role, name, **changes)
+
+
+def test_a_vehicle_cannot_hold_a_servers_session(road):
+    network = road()
+    session = beat(network, "rsu", "west", state="leaving").listing.session
+    beat(network, "vehicle", "car", session=session)
+    assert beat(network, "rsu", "west").peer.name == network.members[session].peer.name == "west"
+    with pytest.raises(RefusalError):
+        beat(network, "vehicle", "car", session=session)
 
 
 def test_the_rows_of_silent_vehicles_are_lent_again(road):

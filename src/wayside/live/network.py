@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from wayside.crypto.certificates import Peer, Role
+from wayside.crypto.sealing import FRESH_S
 from wayside.live import desk
 from wayside.live.messages import MAX_CACHED, NOWHERE, Listing, Report, ServerStatus
 from wayside.live.server import RefusalError
@@ -115,7 +116,11 @@ class Network:
 
     def hear(self, peer: Peer, report: Report, now_s: float) -> Member:
         """Take in a heartbeat."""
-        member = self.members.get(report.session) or self._enlist(peer, report, now_s)
+        member = self.members.get(report.session)
+        if member and member.peer.role == Role.VEHICLE != peer.role:
+            self._drop(member)  # sessions are public, and no vehicle may lock a server out
+            member = None
+        member = member or self._enlist(peer, report, now_s)
         if member.peer.fingerprint != peer.fingerprint:
             raise RefusalError(409, "taken", "That session is another server's.")
         member.heard_s, index = now_s, member.node
@@ -146,6 +151,8 @@ class Network:
         """Forget silent vehicles, balance the rest over the RSUs, and give the UAVs orders."""
         for vehicle in [name for name, row in self.rows.items() if self._leave_s[row] < now_s]:
             self._free_rows[self.rows.pop(vehicle)] = None
+        arrivals_s = self.desk.arrivals["key"]  # no upload lasts longer, whatever was declared
+        np.minimum(arrivals_s, now_s + FRESH_S, out=arrivals_s)
         world, present = self.world, sorted(self.rows.values())
         world.present[: len(present)] = present
         world.clock.present, world.clock.now_s = len(present), now_s
