@@ -27,7 +27,7 @@ from wayside.federation.setup import Setup
 from wayside.live.flower.coordinator import Coordinator
 from wayside.live.flower.device import BUDGET, STATE, Device
 from wayside.live.flower.enrol import enrol
-from wayside.live.flower.messages import Order
+from wayside.live.flower.messages import Greeting, Order
 from wayside.live.flower.public import read_public
 from wayside.privacy.accountant import epsilon_spent
 from wayside.studies.federate import federate, federate_devices
@@ -382,6 +382,20 @@ def test_a_restarted_device_joins_no_sum_twice(bench):
     for step in ("upload", "sign", "reveal"):
         assert isinstance(device.answer(step, asked[step]), str)
     assert (fleet.root / "fleet/device-0" / STATE).stat().st_mode & 0o077 == 0
+
+
+def test_one_device_cannot_use_up_the_numbers_of_sums(bench):
+    fleet = bench(PLAIN)
+    greet = fleet.devices[0]._greet
+
+    def boast(challenge):
+        greeting = Greeting.model_validate_json(greet(challenge))
+        return greeting.model_copy(update={"last_sum": 10**4000}).pack()
+
+    fleet.devices[0]._greet = boast
+    for _ in range(2):
+        assert fleet.run(training__rounds=1).summary["uploads"]["accepted"] == 4
+    assert Greeting.model_validate_json(fleet.devices[1].answer("greet", b"")).last_sum < 2**53
 
 
 def test_a_device_that_restarts_in_a_sum_is_back_for_the_next(bench):

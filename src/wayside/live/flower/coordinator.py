@@ -108,7 +108,8 @@ class Coordinator:
             self._node_of[greeting.vehicle] = node
             self._briefed.discard(greeting.vehicle)
             self._records.setdefault(greeting.vehicle, greeting.records)
-            self._last_sum = max(self._last_sum, greeting.last_sum)
+            # Every device stores the numbers that follow, so a liar may not use them all up.
+            self._last_sum = max(self._last_sum, min(greeting.last_sum, time.time_ns() // 10**6))
         return {vehicle for vehicle, node in self._node_of.items() if node in nodes}
 
     def _brief(self, vehicles: set[int]) -> None:
