@@ -12,6 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from wayside.learning.algorithms import ALGORITHMS
+from wayside.policies.learned.features import FEATURE_NAMES, FEATURES
+from wayside.policies.learned.network import Network
+from wayside.policies.learned.policy import LearnedPolicy
 from wayside.studies.compare import compare
 from wayside.studies.statistics import over_seeds
 from wayside.studies.train import train
@@ -19,6 +22,13 @@ from wayside.studies.train import train
 TRAINING_SEEDS = range(5)
 TEST_SEEDS = {"ctma-ac-paper": 10, "city": 3}
 OTHERS = ("local", "rsu", "cloud", "random", "greedy", "optimizer")
+
+
+def untrained():
+    """The move with the least `added_cost`: what the features give without any learning."""
+    weights = np.zeros((1, FEATURES, 1))
+    weights[0, FEATURE_NAMES.index("regret")] = -1
+    return LearnedPolicy(Network([(weights, np.zeros((1, 1)))]))
 
 
 def trained(root, algorithm, scenario):
@@ -35,16 +45,18 @@ def with_interval(result):
 
 def table(root, scenario):
     folders = {algorithm: trained(root, algorithm, scenario) for algorithm in ALGORITHMS}
-    policies = [*OTHERS, *(str(folder) for each in folders.values() for folder in each)]
+    learned = [str(folder) for each in folders.values() for folder in each]
+    policies = [*OTHERS, untrained, *learned]
     seeds, out = TEST_SEEDS.get(scenario, 3), root / f"compare-{scenario}"
     summary = compare(scenario, policies, seeds=seeds, out=out, overwrite=True).summary
     results = summary["policies"]
     worst, least = (results[name]["cost"]["mean"] for name in ("random", "optimizer"))
 
     print(f"\n| `{scenario}` | Cost | Missed | Gap closed, by training seed |\n|---|---|---|---|")
-    for name in OTHERS:
+    for name in (*OTHERS, "untrained"):
         cost, missed = with_interval(results[name]["cost"]), results[name]["miss_rate"]["mean"]
-        print(f"| `{name}` | {cost} | {missed:.2%} | |")
+        gap = (worst - results[name]["cost"]["mean"]) / (worst - least)
+        print(f"| `{name}` | {cost} | {missed:.2%} | {f'{gap:.1%} ' * (name == 'untrained')}|")
     for algorithm, each in folders.items():
         costs, misses = (
             [results[folder.name][metric]["mean"] for folder in each]
