@@ -90,7 +90,7 @@ def test_python_users_bring_a_module_and_datasets(tmp_path, blobs):
         ("privacy.epsilon=nan", "privacy.epsilon"),
         ("model.name=resnet", "Choose cnn"),
         ("model.name=cnn", "needs images"),
-        ("model.name=job/net.py:Absent", "no function or class named 'Absent'"),
+        ("model.name=job/net.py:Absent", "defines no 'Absent'"),
         ("model.name=absent.py:Net", "does not exist"),
         ("scenario=town", "no such preset"),
     ],

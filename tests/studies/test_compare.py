@@ -64,7 +64,8 @@ def test_the_summary_and_the_records_of_every_built_in_policy_agree(wayside):
     assert Path("out/report.html").stat().st_size > 10_000
     result, records = summary(), pl.read_parquet("out/fragments.parquet")
     assert result["format"] == 1
-    assert set(result["policies"]) == {"local", "rsu", "cloud", "random", "greedy", "optimizer"}
+    built_in = {"local", "rsu", "cloud", "random", "greedy", "optimizer", "learned"}
+    assert set(result["policies"]) == built_in
     assert set(records.columns) >= COLUMNS
     assert set(records["target_kind"]) <= {"local", "v2v", "rsu", "uav", "cloud"}
     for policy, metrics in result["policies"].items():
@@ -170,6 +171,15 @@ def test_bad_input_is_named_by_place_and_cause(case, file, old, new, phrases):
 def test_a_malformed_decision_names_the_policy_and_the_cause(case, answer, cause):
     outcome = case("--policy", "mine.py:Mine", file="mine.py", old=ANSWER, new=answer)
     assert_refused(outcome, cause, "Mine")
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [("1 / 0", "ZeroDivisionError"), ("observation.of_task('speed')", "speed"), ("(", "Syntax")],
+)
+def test_a_policy_that_raises_is_named_with_its_line(case, answer, cause):
+    outcome = case("--policy", "mine.py:Mine", file="mine.py", old=ANSWER, new=answer)
+    assert_refused(outcome, cause, "Mine", "mine.py, line ")
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from wayside.scenario.workload import expected_tasks
 from wayside.sim.observation import DecisionError
 from wayside.studies.records import RecordWriter, join_parts
 from wayside.studies.summary import detail, summarise
+from wayside.usercode import failure, place_of
 
 MAX_SEEDS = 1000
 _TASKS_WORTH_WORKERS = 500_000
@@ -115,6 +116,10 @@ def _run(stage: Stage, source: PolicySource, seed: int, records_stem: Path | Non
         return simulate(stage, make(), seed, writer)
     except DecisionError as error:
         raise InputError(f"--policy {name}: {error}") from None
+    except Exception as error:
+        if place_of(error):
+            raise failure(f"--policy {name}, on seed {seed},", error) from error
+        raise
 
 
 def _write(file: Path, text: str) -> None:

@@ -12,8 +12,8 @@ from wayside.federation.data import arrays, partition, series, table
 from wayside.federation.data.source import Records, Source
 from wayside.federation.job import Data, Job
 from wayside.federation.samples import FleetData, Samples
-from wayside.federation.usercode import call_named
 from wayside.scenario.traces.trace import Trace
+from wayside.usercode import call_object
 
 DEFAULT_VEHICLES = 10
 
@@ -66,7 +66,7 @@ def _read(job: Job, trace: Trace | None, datasets: Any, rng: np.random.Generator
         raise InputError(
             'The job has no data. Set data.kind and data.path, or data.dataset = "file.py:name".'
         )
-    return arrays.read_datasets(call_named(data.dataset))
+    return arrays.read_datasets(call_object(data.dataset))
 
 
 def _split(source: Source, job: Job, rng: np.random.Generator) -> tuple[Records, Records, Records]:
