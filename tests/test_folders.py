@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +63,41 @@ def test_an_interrupted_run_leaves_the_earlier_results(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path, {SUMMARY: "half"}, overwrite=True, error=KeyboardInterrupt)
     assert visible(tmp_path) == {SUMMARY: "old"}
+
+
+@pytest.mark.parametrize("moves", range(6))
+def test_an_interruption_while_files_are_swapped_leaves_the_earlier_results(
+    tmp_path, monkeypatch, moves
+):
+    old = {SUMMARY: "old", "old.csv": "old"}
+    manifest = (run(tmp_path, old) / MANIFEST).read_text()
+    replace, done = Path.replace, []
+
+    def interrupted(source, target):
+        done.append(replace(source, target))
+        if len(done) == moves + 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, {SUMMARY: "new", "new.csv": "new"}, overwrite=True)
+    assert (visible(tmp_path), (tmp_path / MANIFEST).read_text()) == (old, manifest)
+
+
+def test_a_failed_run_removes_the_folder_made_for_it_unless_it_can_resume(tmp_path, monkeypatch):
+    def stop_with_a_checkpoint():
+        with result_folder("results/resumable", "study") as folder:
+            (folder.path / ".checkpoint").touch()
+            raise KeyboardInterrupt
+
+    monkeypatch.chdir(tmp_path)
+    Path("results/mine").mkdir(parents=True)
+    for out in (None, "results/new", "results/mine"):
+        with pytest.raises(KeyboardInterrupt):
+            run(out, {SUMMARY: "half"}, error=KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        stop_with_a_checkpoint()
+    assert sorted(path.name for path in Path("results").iterdir()) == ["mine", "resumable"]
 
 
 def test_the_draft_of_a_killed_run_is_not_published(tmp_path):

@@ -6,7 +6,7 @@ import platform
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -36,7 +36,9 @@ def result_folder(
     """Claim `out`, or a new `results/<name>-<time>`, and publish the draft if the block ends well.
 
     Hidden entries of `out` are left alone, so a run can keep checkpoints there and resume.
+    A folder that was made for a run that leaves nothing is removed again.
     """
+    is_new = out is None or not Path(out).exists()
     path = Path(out) if out is not None else _new_folder(name)
     path.mkdir(parents=True, exist_ok=True)
     try:
@@ -47,12 +49,16 @@ def result_folder(
         earlier = _earlier_results(path, overwrite)
         draft = path / ".draft"
         shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir()
         try:
+            draft.mkdir()
             yield ResultFolder(path, draft)
             _publish(draft, path, earlier)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+            if is_new and list(path.iterdir()) == [path / ".lock"]:
+                with suppress(OSError):
+                    (path / ".lock").unlink()
+                    path.rmdir()
 
 
 def _new_folder(name: str) -> Path:
@@ -91,14 +97,27 @@ def _publish(draft: Path, path: Path, earlier: list[str]) -> None:
     (draft / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
     replaced = draft / ".replaced"
     replaced.mkdir()
-    for entry in sorted(path.iterdir(), key=lambda entry: entry.name != SUMMARY):
-        if entry.name in earlier:
-            entry.rename(replaced / entry.name)
+    moves = []
+    for entry in sorted(path.iterdir(), key=lambda e: (e.name != SUMMARY, e.name == MANIFEST)):
+        if entry.name in (*earlier, MANIFEST):
+            moves.append((entry, replaced / entry.name))
         elif entry.name in names:
-            kept = entry.rename(path / f"{entry.name}.{time.strftime('%Y%m%d-%H%M%S')}")
+            kept = path / f"{entry.name}.{time.strftime('%Y%m%d-%H%M%S')}"
+            moves.append((entry, kept))
             warn(f"{entry} was not written by Wayside, and is kept as {kept.name}")
-    for name in [MANIFEST, *sorted(names, key=lambda name: name == SUMMARY)]:
-        (draft / name).replace(path / name)
+    arriving = [MANIFEST, *sorted(names, key=lambda name: name == SUMMARY)]
+    _move_all_or_none(moves + [(draft / name, path / name) for name in arriving])
+
+
+def _move_all_or_none(moves: list[tuple[Path, Path]]) -> None:
+    try:
+        for source, target in moves:
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(moves):
+            if not os.path.lexists(source):
+                target.replace(source)
+        raise
 
 
 def versions() -> dict[str, str]:
