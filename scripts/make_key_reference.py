@@ -1,36 +1,87 @@
 """Write docs/keys.md from the schemas: `python scripts/make_key_reference.py`."""
 
+import inspect
+import re
 from pathlib import Path
 
 from wayside.federation.job import Job
 from wayside.keys import tables_of
+from wayside.learning.settings import TrainingFile
+from wayside.live.flower.device import DeviceSettings
 from wayside.scenario.schema import Scenario
+from wayside.sim.observation import Route, SeenFragment, SeenServer, SeenTask
+from wayside.studies.sweep.schema import Study
 
 PAGE = Path(__file__).parents[1] / "docs" / "keys.md"
-FILES = {"Scenario": Scenario, "Federated job": Job}
+FILES = {
+    "Scenario": (Scenario, "`compare`, `train`, `plan`, `testbed` and `serve`"),
+    "Training": (TrainingFile, "`train --settings`"),
+    "Study": (Study, "`study`"),
+    "Federated job": (Job, "`federate`, `flower enrol` and `flower run`"),
+    "Flower device": (DeviceSettings, "`flower node`"),
+}
+SAME_AS = {
+    (Study, "quick"): "Any of the keys from `policies` to `sweep` above, for `--quick`.",
+    (DeviceSettings, "data"): "As [a job's](#data).",
+    (DeviceSettings, "model"): "As [a job's](#model).",
+}
+RECORDS = {
+    "of_fragment": SeenFragment,
+    "of_task": SeenTask,
+    "of_route": Route,
+    "of_server": SeenServer,
+}
 
 
 def cell(text):
     return text.replace("|", "\\|")
 
 
+def anchor(title):
+    return f"[{title}](#{title.lower().replace(' ', '-')})"
+
+
+def key_rows(keys):
+    for key in keys:
+        entries = (key.default or "").splitlines()
+        default = "<br>".join(f"`{cell(entry.strip())}`" for entry in entries)
+        yield f"| `{key.name}` | {default} | {cell(key.description)} |"
+
+
+def file_blocks(title, model):
+    for table in tables_of(model):
+        brackets = f"[[{table.path}]]" if table.repeated else f"[{table.path}]"
+        yield f"### `{brackets}`" if table.path else f"## {title}"
+        if (model, table.path) in SAME_AS:
+            yield SAME_AS[model, table.path]
+            continue
+        yield table.description
+        if table.keys:
+            yield "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *key_rows(table.keys)])
+
+
+def observation_blocks():
+    yield "## Observation fields"
+    yield "What [your own policy](offloading.md#your-own-policy) can read by name. `NONE` is -1."
+    for method, record in RECORDS.items():
+        fields = re.findall(r"^    (\w+): (\w+)(?:  # (.*))?$", inspect.getsource(record), re.M)
+        rows = [f"| `{name}` | {kind} | {cell(note)} |" for name, kind, note in fields]
+        yield f"### `seen.{method}(name)`"
+        yield record.__doc__
+        yield "\n".join(["| Name | Type | Note |", "|---|---|---|", *rows])
+
+
 def page():
-    lines = [
+    readers = [f"| {anchor(title)} | {commands} |" for title, (_, commands) in FILES.items()]
+    blocks = [
         "# Key reference",
-        "",
         "Generated from the schemas by `scripts/make_key_reference.py`. Where a default is a pair, "
         "give one number or a range to draw from.",
+        "\n".join(["| File | Read by |", "|---|---|", *readers]),
     ]
-    for title, model in FILES.items():
-        for table in tables_of(model):
-            brackets = f"[[{table.path}]]" if table.repeated else f"[{table.path}]"
-            lines += ["", f"### `{brackets}`" if table.path else f"## {title}", "", table.description]
-            lines += ["", "| Key | Default | Meaning |", "|---|---|---|"] * bool(table.keys)
-            for key in table.keys:
-                entries = (key.default or "").splitlines()
-                default = "<br>".join(f"`{cell(entry.strip())}`" for entry in entries)
-                lines.append(f"| `{key.name}` | {default} | {cell(key.description)} |")
-    return "\n".join(lines) + "\n"
+    for title, (model, _) in FILES.items():
+        blocks += file_blocks(title, model)
+    return "\n\n".join(filter(None, [*blocks, *observation_blocks()])) + "\n"
 
 
 if __name__ == "__main__":
