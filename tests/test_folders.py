@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from wayside.errors import InputError
@@ -98,6 +99,21 @@ def test_a_failed_run_removes_the_folder_made_for_it_unless_it_can_resume(tmp_pa
     with pytest.raises(KeyboardInterrupt):
         stop_with_a_checkpoint()
     assert sorted(path.name for path in Path("results").iterdir()) == ["mine", "resumable"]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize(
+    "write", [lambda file: file.write(b"1"), pl.LazyFrame({"a": [1]}).sink_parquet]
+)
+def test_a_full_disk_names_the_folder_and_leaves_the_earlier_results(tmp_path, write):
+    run(tmp_path, {SUMMARY: "old"})
+    with (
+        pytest.raises(OSError, match=f"No space left.*{tmp_path.name}"),
+        result_folder(tmp_path, "study", overwrite=True),
+        Path("/dev/full").open("wb", buffering=0) as full,
+    ):
+        write(full)
+    assert visible(tmp_path) == {SUMMARY: "old"}
 
 
 def test_the_draft_of_a_killed_run_is_not_published(tmp_path):

@@ -1,5 +1,6 @@
 """Result folders: locked while a run writes, and whole once `summary.json` is there."""
 
+import errno
 import json
 import os
 import platform
@@ -53,6 +54,11 @@ def result_folder(
             draft.mkdir()
             yield ResultFolder(path, draft)
             _publish(draft, path, earlier)
+        except Exception as error:
+            full = os.strerror(errno.ENOSPC)  # Polars has only the text, in an error of its own
+            if full in str(error) and not getattr(error, "filename", None):
+                raise OSError(errno.ENOSPC, full, str(path)) from error
+            raise
         finally:
             shutil.rmtree(draft, ignore_errors=True)
             if is_new and list(path.iterdir()) == [path / ".lock"]:
