@@ -7,6 +7,7 @@ counting, which would otherwise cost more than the work of a small function. Wit
 
 import hashlib
 import inspect
+import pkgutil
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -78,6 +79,16 @@ def inline(function: F) -> F:
     return helper(function, merged=True)
 
 
+def compile_ahead(name: str) -> None:
+    """Put the kernel `module:function` in the disk cache. It must take bundles and numbers only."""
+    compiled = pkgutil.resolve_name(name)
+    if not numba.config.DISABLE_JIT:
+        hints = list(inspect.get_annotations(compiled.py_func).values())[:-1]
+        compiled.compile(
+            tuple(getattr(h, "_numba_type_", None) or numba.typeof(h()) for h in hints)
+        )
+
+
 @contextmanager
 def compile_timer() -> Iterator[Callable[[], float]]:
     """Yield a function that says how long the block spent compiling or loading kernels."""
@@ -93,10 +104,11 @@ def _fingerprint(file: Path) -> str:
     for each in files:
         source = each.read_text(encoding="utf-8")
         digest.update(source.encode())
-        for name in re.findall(r"^from wayside\.([\w.]+) import", source, re.MULTILINE):
-            imported = Path(__file__).parent.joinpath(*name.split(".")).with_suffix(".py")
-            if imported not in files and imported.exists():
-                files.append(imported)
+        for module, names in re.findall(r"^from wayside\.([\w.]+) import (.+)", source, re.M):
+            for name in (module, *(f"{module}.{each}" for each in names.split(", "))):
+                imported = Path(__file__).parent / f"{name.replace('.', '/')}.py"
+                if imported not in files and imported.exists():
+                    files.append(imported)
     return digest.hexdigest()[:16]
 
 

@@ -20,7 +20,16 @@ ONE_AT_A_TIME = threading.Lock()
 _PACKAGE = Path(__file__).parents[1]
 _SHAPES_NO_RESULT = {"__pycache__", "cli", "live", "presets", "report"}
 """A preset counts through the settings that it resolves to."""
-_LIBRARIES = ("numpy", "numba", "scipy", "torch", "stable-baselines3", "dp-accounting")
+_LIBRARIES = (
+    "numpy",
+    "numba",
+    "scipy",
+    "polars",
+    "pyproj",
+    "torch",
+    "stable-baselines3",
+    "dp-accounting",
+)
 
 
 @cache

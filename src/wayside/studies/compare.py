@@ -12,6 +12,7 @@ from joblib import Parallel, cpu_count, delayed
 from wayside import config
 from wayside.errors import InputError
 from wayside.folders import SUMMARY, result_folder
+from wayside.jit import compile_ahead
 from wayside.policies.bound import lower_bound
 from wayside.policies.registry import BUILT_IN, PolicySource, find_policy
 from wayside.policies.running import Run, simulate
@@ -71,7 +72,11 @@ def compare(
             for i, (policy, source) in enumerate(sources.items())
         }
         bounding = {seed: delayed(lower_bound)(stage, seed) for seed in range(seeds) if bound}
-        done = _run_all(bounding | work, jobs or _workers(stage, len(work)))
+        workers = jobs or _workers(stage, len(work))
+        if workers > 1:  # so that each kernel is compiled by one worker, not by all of them
+            kernels = _kernels(planning=bool({"greedy", "optimizer"} & set(sources)), bound=bound)
+            _run_all("Compiling", {each: delayed(compile_ahead)(each) for each in kernels}, workers)
+        done = _run_all("Simulating", bounding | work, workers)
         runs = {policy: [done[policy, seed] for seed in range(seeds)] for policy in sources}
         if records:
             join_parts(Path(parts), folder.draft / "fragments.parquet")
@@ -98,10 +103,20 @@ def _workers(stage: Stage, runs: int) -> int:
     return min(runs, cpu_count()) if runs * expected_tasks(stage) > _TASKS_WORTH_WORKERS else 1
 
 
-def _run_all(work: dict[Any, Any], workers: int) -> dict[Any, Any]:
+def _kernels(planning: bool, bound: bool) -> list[str]:
+    return [
+        "wayside.sim.engine:advance",
+        *["wayside.policies.search:plan_slot"] * planning,
+        *["wayside.policies.bound.search:_search_window"] * bound,
+        *["wayside.policies.bound.options:list_slot"] * bound,
+        "wayside.sim.survey:survey",
+    ]
+
+
+def _run_all(label: str, work: dict[Any, Any], workers: int) -> dict[Any, Any]:
     """The result of each delayed call, under its key."""
     done = {}
-    with progress("Simulating (a first run also compiles)", len(work)) as advance:
+    with progress(label, len(work)) as advance:
         finished = Parallel(workers, return_as="generator", batch_size=1)(work.values())
         for key, result in zip(work, finished, strict=True):
             done[key] = result
