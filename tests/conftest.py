@@ -1,3 +1,5 @@
+import os
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,5 +49,32 @@ def wayside(monkeypatch, capsys, tmp_path):
         with pytest.raises(SystemExit) as stop:
             main()
         return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+_CAPPED = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_DATA, ({bytes}, {bytes}))
+resource.setrlimit(resource.RLIMIT_CPU, ({cpu_s}, {cpu_s}))
+from wayside.cli import main
+main()
+"""
+
+
+@pytest.fixture
+def capped_wayside(tmp_path):
+    """Run the command line in a process that may take 1.5 GB, and is killed if it works long."""
+
+    def run(*arguments):
+        program = _CAPPED.format(bytes=1_500_000_000, cpu_s=30)
+        done = subprocess.run(
+            [sys.executable, "-c", program, *map(str, arguments)],
+            cwd=tmp_path,
+            env=os.environ | {"POLARS_MAX_THREADS": "2", "OMP_NUM_THREADS": "1"},
+            capture_output=True,
+            text=True,
+        )
+        return Outcome(done.returncode, done.stdout, done.stderr)
 
     return run
