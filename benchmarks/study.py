@@ -14,7 +14,7 @@ from pathlib import Path
 
 from distributed import LocalCluster
 
-from wayside.studies.study import study
+from wayside.studies.study.run import study
 
 STUDY = """
 scenario = "ctma-ac-paper"

@@ -10,7 +10,7 @@ from wayside.learning.settings import TrainingFile
 from wayside.live.flower.device import DeviceSettings
 from wayside.scenario.schema import Scenario
 from wayside.sim.observation import Route, SeenFragment, SeenServer, SeenTask
-from wayside.studies.sweep.schema import Study
+from wayside.studies.study.schema import Study
 
 PAGE = Path(__file__).parents[1] / "docs" / "keys.md"
 FILES = {

@@ -10,7 +10,7 @@ _HOMES = {
     "compare": "studies.compare",
     "train": "studies.train",
     "federate": "studies.federate",
-    "study": "studies.study",
+    "study": "studies.study.run",
     "plan": "studies.planning.run",
     "audit": "studies.federate",
     "federate_devices": "studies.federate",

@@ -43,7 +43,7 @@ def study(
 
     from wayside.config import parse_overrides
     from wayside.report.study import finding, terminal_table
-    from wayside.studies.study import study as run
+    from wayside.studies.study.run import study as run
 
     result = run(
         source,

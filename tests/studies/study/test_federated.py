@@ -3,10 +3,10 @@ import sys
 import numpy as np
 import pytest
 
-from wayside.studies import study as module
 from wayside.studies.federate import federate
-from wayside.studies.study import study
-from wayside.studies.sweep.learners import one_thread
+from wayside.studies.study import run as module
+from wayside.studies.study.learners import one_thread
+from wayside.studies.study.run import study
 
 JOB = """
 data = { kind = "npz", path = "blobs.npz" }

@@ -7,8 +7,8 @@ from polars.testing import assert_frame_equal
 
 from wayside.errors import InputError
 from wayside.studies import cluster as clusters
-from wayside.studies import study as module
-from wayside.studies.study import study
+from wayside.studies.study import run as module
+from wayside.studies.study.run import study
 
 MORTAL = """
 import os, pathlib, signal

@@ -12,7 +12,7 @@ from wayside import config
 from wayside.config import Overrides, Section
 from wayside.errors import InputError
 from wayside.keys import as_toml
-from wayside.studies.sweep.schema import Study
+from wayside.studies.study.schema import Study
 
 S = TypeVar("S", bound=Section)
 Label = bool | int | float | str

@@ -53,7 +53,7 @@ Values = Annotated[dict[str, Any], AfterValidator(dotted)]
 Seeds = Annotated[int, Field(ge=1, le=len(TEST_SEEDS), strict=True)]
 
 
-class Design(Section):
+class Scope(Section):
     """What is run. A study's `quick` table takes the same keys."""
 
     policies: tuple[str, ...] = ()
@@ -74,7 +74,7 @@ class Design(Section):
     """The axes: a key with its values, or a name with cases that set several keys together."""
 
 
-class Study(Design):
+class Study(Scope):
     """A grid of settings, policies and seeds."""
 
     title: str | None = None
@@ -93,7 +93,7 @@ class Study(Design):
     """One column and its value, such as `{ policy = "greedy" }`, to set beside its other values."""
     pareto: tuple[str, ...] = ()
     """The metrics of the Pareto front. By default there is one if a weight is swept."""
-    quick: Design = Design()
+    quick: Scope = Scope()
     """What `--quick` changes."""
 
     @model_validator(mode="after")

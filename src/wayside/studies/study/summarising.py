@@ -8,10 +8,10 @@ import polars as pl
 from wayside.errors import InputError
 from wayside.report.study_summary import Failure, StudySummary
 from wayside.studies.cluster import code_version
-from wayside.studies.sweep import analysis
-from wayside.studies.sweep.design import Row, settings_at
-from wayside.studies.sweep.grid import RESERVED, axes_of, points_of
-from wayside.studies.sweep.schema import Study
+from wayside.studies.study import analysis
+from wayside.studies.study.grid import RESERVED, axes_of, points_of
+from wayside.studies.study.rows import Row, settings_at
+from wayside.studies.study.schema import Study
 
 _HEADLINE = (
     *("cost", "bound_gap", "latency_s", "miss_rate", "vehicle_energy_j", "exposure"),

@@ -24,7 +24,7 @@ from wayside.policies.learned.folder import CARD, WEIGHTS, save_policy
 from wayside.policies.registry import BUILT_IN
 from wayside.scenario.schema import Scenario
 from wayside.scenario.stage import Stage
-from wayside.studies.sweep.work import Outcome
+from wayside.studies.study.work import Outcome
 
 _LOST_ON_THE_WAY = FATES[3:]
 

@@ -9,9 +9,9 @@ from wayside.errors import InputError
 from wayside.policies.registry import BUILT_IN
 from wayside.policies.running import simulate
 from wayside.scenario.stage import Stage
-from wayside.studies import study as module
-from wayside.studies.study import study
-from wayside.studies.sweep import work
+from wayside.studies.study import run as module
+from wayside.studies.study import work
+from wayside.studies.study.run import study
 
 GRID = """
 policies = ["rsu", "random"]

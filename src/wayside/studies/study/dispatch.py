@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 
-from wayside.studies.sweep.work import Outcome, Work
-from wayside.studies.sweep.workers import Done, Workers
+from wayside.studies.study.work import Outcome, Work
+from wayside.studies.study.workers import Done, Workers
 
 _BATCH_S = 0.5
 """Short runs travel in batches of about this long, which is also the most that a kill loses."""

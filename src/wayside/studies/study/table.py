@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 
 from wayside.errors import InputError
-from wayside.studies.sweep.design import Row
-from wayside.studies.sweep.grid import labels_for
-from wayside.studies.sweep.work import Outcome, Training
+from wayside.studies.study.grid import labels_for
+from wayside.studies.study.rows import Row
+from wayside.studies.study.work import Outcome, Training
 
 Outcomes = Mapping[str, Outcome]
 

@@ -14,15 +14,15 @@ from wayside.progress import progress, stderr
 from wayside.report.study import write_report
 from wayside.report.study_paper import write_paper
 from wayside.report.study_summary import StudySummary
-from wayside.studies.sweep.design import Row, resolved_input, rows_of
-from wayside.studies.sweep.dispatch import dispatch
-from wayside.studies.sweep.parcels import Packer, forget_modules, write_files
-from wayside.studies.sweep.schema import Study, load_study
-from wayside.studies.sweep.store import Store, open_store
-from wayside.studies.sweep.summary import check_reference, summarise
-from wayside.studies.sweep.table import curves_table, folder_name, outcome_of, results_table
-from wayside.studies.sweep.work import Outcome, Work
-from wayside.studies.sweep.workers import open_workers
+from wayside.studies.study.dispatch import dispatch
+from wayside.studies.study.parcels import Packer, forget_modules, write_files
+from wayside.studies.study.rows import Row, resolved_input, rows_of
+from wayside.studies.study.schema import Study, load_study
+from wayside.studies.study.store import Store, open_store
+from wayside.studies.study.summarising import check_reference, summarise
+from wayside.studies.study.table import curves_table, folder_name, outcome_of, results_table
+from wayside.studies.study.work import Outcome, Work
+from wayside.studies.study.workers import open_workers
 from wayside.tables import write_csv
 
 STORE = ".runs"

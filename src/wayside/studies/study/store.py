@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from wayside.errors import InputError
-from wayside.studies.sweep.work import Outcome
+from wayside.studies.study.work import Outcome
 
 FORMAT = 1
 _TABLES = """

@@ -15,10 +15,10 @@ from wayside.ledger import EXTRA_MODULES
 from wayside.policies.registry import BUILT_IN, find_policy
 from wayside.scenario import stage as scenarios
 from wayside.scenario.schema import Scenario
-from wayside.studies.sweep.grid import Point, points_of, resolve
-from wayside.studies.sweep.parcels import Packer
-from wayside.studies.sweep.schema import Study
-from wayside.studies.sweep.work import Bound, Federation, Simulation, Training, Work
+from wayside.studies.study.grid import Point, points_of, resolve
+from wayside.studies.study.parcels import Packer
+from wayside.studies.study.schema import Study
+from wayside.studies.study.work import Bound, Federation, Simulation, Training, Work
 
 MAX_RUNS = 200_000
 FEDERATED = "federated"

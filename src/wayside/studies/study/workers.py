@@ -8,8 +8,8 @@ from typing import Protocol
 from joblib.externals import loky
 
 from wayside.studies.cluster import code_version, require_version
-from wayside.studies.sweep.parcels import Contents, Packer, Shelf
-from wayside.studies.sweep.work import Outcome, Work, perform
+from wayside.studies.study.parcels import Contents, Packer, Shelf
+from wayside.studies.study.work import Outcome, Work, perform
 
 Done = tuple[list[Outcome], float]
 _THREAD_POOLS = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "POLARS_MAX")
@@ -78,7 +78,7 @@ def open_workers(
         from wayside.studies.cluster import connect
 
         with connect(scheduler) as client:
-            from wayside.studies.sweep.remote import stocked
+            from wayside.studies.study.remote import stocked
 
             with stocked(client, packer) as cluster:
                 yield cluster

@@ -16,9 +16,9 @@ from distributed import Client, KilledWorker, Worker, WorkerPlugin, get_worker
 
 from wayside.errors import InputError
 from wayside.studies.cluster import code_version
-from wayside.studies.sweep.parcels import Contents, Packer, Shelf, forget_modules, write_files
-from wayside.studies.sweep.work import Work, perform
-from wayside.studies.sweep.workers import Done, checked
+from wayside.studies.study.parcels import Contents, Packer, Shelf, forget_modules, write_files
+from wayside.studies.study.work import Work, perform
+from wayside.studies.study.workers import Done, checked
 
 _RECOUNT_S = 1.0
 

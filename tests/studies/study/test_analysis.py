@@ -9,7 +9,7 @@ from wayside.report.page import Cell as TableCell
 from wayside.report.page import Table
 from wayside.report.study_paper import latex
 from wayside.report.study_summary import Cell, Estimate
-from wayside.studies.sweep import analysis
+from wayside.studies.study import analysis
 
 
 def runs(costs, trainings=1):

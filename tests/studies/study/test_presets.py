@@ -1,9 +1,9 @@
 import pytest
 
-from wayside.studies.sweep.design import rows_of
-from wayside.studies.sweep.parcels import Packer
-from wayside.studies.sweep.schema import PRESETS, load_study
-from wayside.studies.sweep.summary import check_reference
+from wayside.studies.study.parcels import Packer
+from wayside.studies.study.rows import rows_of
+from wayside.studies.study.schema import PRESETS, load_study
+from wayside.studies.study.summarising import check_reference
 
 
 @pytest.mark.parametrize("name", sorted(file.stem for file in PRESETS.glob("*.toml")))

@@ -19,7 +19,7 @@ from wayside.progress import stderr
 from wayside.scenario.schema import Scenario
 from wayside.scenario.stage import Stage
 from wayside.studies.cluster import ONE_AT_A_TIME, code_version
-from wayside.studies.sweep.parcels import Contents, Shelf, unpack, write_files
+from wayside.studies.study.parcels import Contents, Shelf, unpack, write_files
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Training(Work):
     seed: int
 
     def perform(self, bench: Bench) -> Outcome:
-        from wayside.studies.sweep.learners import train
+        from wayside.studies.study.learners import train
 
         stage = bench.stage(self.scenario)
         return train(stage, self.algorithm, json.loads(self.settings), self.seed, bench.scratch)
@@ -127,7 +127,7 @@ class Federation(Work):
     seed: int
 
     def perform(self, bench: Bench) -> Outcome:
-        from wayside.studies.sweep.learners import federate
+        from wayside.studies.study.learners import federate
 
         scenario = unpack(self.scenario, bench.shelf) if self.scenario else None
         job = unpack(self.job, bench.shelf) | {"seed": self.seed}
