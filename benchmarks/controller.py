@@ -5,12 +5,11 @@ report as idle. Its slot is as short as can be, so that no time includes a wait 
 """
 
 import asyncio
-import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections import deque
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,6 +18,7 @@ import psutil
 import uvloop
 from fastapi import Request, Response
 
+from benchmarks.measure import duration, table
 from wayside.crypto.certificates import Role, host_name
 from wayside.live.authority import issue
 from wayside.live.client import Client
@@ -29,6 +29,11 @@ from wayside.live.testbed.processes import Process
 from wayside.scenario.stage import Stage
 
 VEHICLES, FRAGMENTS, ROUNDS, BURST_S, PACED_S = 64, 10, 5, 1.0, 3.0
+LABELS = {
+    "bare": "Empty, with no framework",
+    "empty": "Empty FastAPI endpoint",
+    "controller": "Controller",
+}
 
 
 class Empty(Service):
@@ -166,7 +171,7 @@ async def report_idle(credentials, url, session, cores, cpu_hz):
         await client.close()
 
 
-async def measure(credentials, servers):
+async def measure(servers):
     sites, rng = Stage.load("city").sites, np.random.default_rng(0)
     vehicles = [
         (
@@ -187,46 +192,49 @@ async def measure(credentials, servers):
         for name, (_, pid) in servers.items():
             bursts[name].append(await burst(callers[name], pid))
     medians = {name: np.median(each, axis=0) for name, each in bursts.items()}
-    half_hz = medians["controller"][0] / 2
-    print(f"{'':12}requests/s  CPU µs  serving µs  p50 and p99 at {half_hz:,.0f}/s")
-    for name, (rate_hz, all_s, serving_s) in medians.items():
-        p50, p99 = 1e3 * np.quantile(await latencies_s(callers[name], half_hz, rng), [0.5, 0.99])
-        costs = f"{1e6 * all_s:8.0f}{1e6 * serving_s:12.0f}"
-        print(f"{name:12}{rate_hz:10,.0f}{costs}  {p50:.2f} ms, {p99:.2f} ms")
-    for peer in ("empty", "bare"):
-        by_rate, by_cpu, by_serving = medians["controller"] / medians[peer]
-        print(
-            f"Controller over {peer}: {by_rate:.0%} by rate, {1 / by_cpu:.0%} by CPU time, "
-            f"{1 / by_serving:.0%} by the serving thread's"
-        )
+    rows, own_hz = [], medians["controller"][0]
+    for name, (rate_hz, *times_s) in medians.items():
+        times_s += list(np.quantile(await latencies_s(callers[name], own_hz / 2, rng), [0.5, 0.99]))
+        rates = f"{rate_hz:,.0f}", f"{own_hz / rate_hz:.0%}"
+        rows.append((LABELS[name], *rates, *map(duration, times_s)))
     last = [caller.answer[caller.answer.rindex(b"{") :] for caller in callers["controller"]]
-    offloaded = np.mean([np.array(Placement.model_validate_json(a).server) > 0 for a in last])
-    print(f"{offloaded:.0%} of the last fragments were offloaded. Load {os.getloadavg()[0]:.1f}")
+    if not any(any(np.array(Placement.model_validate_json(a).server) > 0) for a in last):
+        raise RuntimeError("Nothing was offloaded, so the controller had no real work.")
     for report in reports:
         report.cancel()
     await asyncio.wait(reports)
+    return rows
 
 
-def main():
-    with tempfile.TemporaryDirectory() as scratch:
+def credentials(role, name):
+    return Credentials(issue(Path("authority"), role, name, Path(name).resolve()))
 
-        def credentials(role, name):
-            return Credentials(issue(Path(scratch, "ca"), role, name, Path(scratch, name)))
 
-        own = credentials("controller", "main").folder
-        options = "--identity", own, "--port", 0, "--set", "slot_s=1e-6"
-        command, pipes = [sys.executable, "-m", "benchmarks.controller"], subprocess.PIPE
-        with (
-            Process("controller", "city", *options, log=Path(scratch, "controller.log")) as real,
-            subprocess.Popen([*command, "empty", own], stdin=pipes, stdout=pipes) as empty,
-            subprocess.Popen([*command, "bare", own], stdin=pipes, stdout=pipes) as bare,
-        ):
-            servers = {
-                name: (peer.stdout.readline().split()[-1].decode(), peer.pid)
-                for name, peer in (("bare", bare), ("empty", empty))
-            }
-            uvloop.run(measure(credentials, servers | {"controller": (real.url, real.child.pid)}))
+@table(
+    "Server",
+    "Requests/s",
+    "The controller's share",
+    "CPU a request",
+    "On the serving thread",
+    "p50",
+    "p99",
+)
+def requests():
+    own = credentials("controller", "main").folder
+    options = "--identity", own, "--port", 0, "--set", "slot_s=1e-6"
+    command, root = [sys.executable, "-m", __name__], Path(__file__).parents[1]
+    start = partial(subprocess.Popen, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    with (
+        Process("controller", "city", *options, log=Path("controller.log")) as real,
+        start([*command, "empty", own]) as empty,
+        start([*command, "bare", own]) as bare,
+    ):
+        servers = {
+            name: (peer.stdout.readline().split()[-1].decode(), peer.pid)
+            for name, peer in (("bare", bare), ("empty", empty))
+        }
+        return uvloop.run(measure(servers | {"controller": (real.url, real.child.pid)}))
 
 
 if __name__ == "__main__":
-    serve_empty(*sys.argv[1:]) if sys.argv[1:] else main()
+    serve_empty(*sys.argv[1:])

@@ -1,76 +1,52 @@
-"""The engine with the `rsu` policy: beside SimPy, on a larger city, and on a longer run.
+"""The engine with the `rsu` policy: beside SimPy, on a larger road, and on a longer run."""
 
-Times are CPU time for a whole run: building the world, drawing tasks, simulating and scoring.
-"""
-
-import statistics
-import time
 import tracemalloc
+from statistics import fmean
 
-from benchmarks.simpy_model import Model
+from benchmarks.inputs import road
+from benchmarks.measure import duration, race, table, timed
+from benchmarks.reference.simpy_model import Model
+from wayside import RSU, Stage, simulate
 from wayside.policies.baselines import Always
-from wayside.policies.running import simulate
-from wayside.scenario.stage import Stage
-from wayside.sim.targets import RSU
 
 
 class EverySlot(Always):
     """The same choices through `decide`, as a user's policy would make them."""
 
 
-def timed(work):
-    started = time.process_time()
-    result = work()
-    return time.process_time() - started, result
+def run(stage, policy=Always):
+    return simulate(stage, policy(RSU)).metrics
 
 
-def engine_rate(stage, policy=Always, repeats=5):
-    """Fragments a second, as the median of `repeats` runs, and the run's metrics."""
-    runs = [timed(lambda: simulate(stage, policy(RSU)).metrics) for _ in range(repeats + 1)][1:]
-    metrics = runs[0][1]
-    return metrics["fragments"] / statistics.median(cpu_s for cpu_s, _ in runs), metrics
-
-
-def beside_simpy():
+@table("`city` without UAVs", "Fragments", "Mean cost", "Fragments/s", "Times as fast")
+def simpy():
     stage = Stage.load("city", {"uavs.count": 0})
-    ours, metrics = engine_rate(stage)
-    slot_by_slot, _ = engine_rate(stage, EverySlot, 3)
-    cpu_s, tasks = timed(lambda: Model(stage, 0, lambda serial: (RSU, 1.0, True)).run())
-    theirs = sum(len(task.fragments) for task in tasks) / cpu_s
-    cost = statistics.fmean(task.cost for task in tasks)
-    print(f"city without UAVs, {metrics['fragments']:,} fragments")
-    print(f"  SimPy:  {theirs:9,.0f} fragments/s, mean cost {cost:.6f}")
-    print(
-        f"  Engine: {ours:9,.0f} fragments/s, mean cost {metrics['cost']:.6f}, {ours / theirs:.0f}x"
-    )
-    print(
-        f"  Engine, calling Python each slot: {slot_by_slot:,.0f}/s, {slot_by_slot / theirs:.0f}x"
-    )
+    tasks, peer = timed(lambda: Model(stage, 0, lambda serial: (RSU, 1.0, True)).run())
+
+    def row(label, fragments, cost, clock):
+        rate_hz, ratio = round(fragments / clock.cpu_s, -2), peer.cpu_s / clock.cpu_s
+        return label, f"{fragments:,}", f"{cost:.6f}", f"{rate_hz:,.0f}", f"{ratio:.0f}"
+
+    fragments = sum(len(task.fragments) for task in tasks)
+    yield row("SimPy", fragments, fmean(task.cost for task in tasks), peer)
+    for label, policy in (("The engine", Always), ("With a Python policy in each slot", EverySlot)):
+        metrics, (clock,) = run(stage, policy), race(lambda policy=policy: run(stage, policy))
+        yield row(label, metrics["fragments"], metrics["cost"], clock)
 
 
-def larger_city():
-    rates = []
-    for times in (1, 10):
-        road = {"length_m": 6000 * times, "vehicles": 500 * times}
-        overrides = {f"mobility.road.{key}": value for key, value in road.items()}
-        stage = Stage.load("highway", overrides | {"rsus.count": 10 * times})
-        rates.append(engine_rate(stage, repeats=3)[0])
-        print(
-            f"highway, {500 * times:,} vehicles, {10 * times} RSUs: {1e9 / rates[-1]:.0f} ns each"
-        )
-    print(f"  Time per fragment grows {rates[0] / rates[1]:.2f} times")
-
-
-def longer_run():
-    for duration_s in (100, 1000, 4000):
-        stage = Stage.load("highway", {"mobility.road.fixed_fleet": True, "duration_s": duration_s})
+@table("`highway`", "Tasks", "Time a fragment", "Most memory held")
+def growth():
+    fixed = {"mobility.road.fixed_fleet": True}
+    for label, overrides in {
+        "500 vehicles and 10 RSUs": road(500),
+        "Ten times both": road(5000),
+        "The same 500 vehicles for 100 s": fixed | {"duration_s": 100},
+        "For 4,000 s": fixed | {"duration_s": 4000},
+    }.items():
+        stage = Stage.load("highway", overrides)
+        (clock,) = race(lambda stage=stage: run(stage), turns=3)
         tracemalloc.start()
-        tasks = simulate(stage, Always(RSU)).metrics["tasks"]
-        print(f"{tasks:>9,} tasks: at most {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB held")
+        metrics, held_mb = run(stage), tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
-
-
-if __name__ == "__main__":
-    beside_simpy()
-    larger_city()
-    longer_run()
+        each_s = clock.cpu_s / metrics["fragments"]
+        yield label, f"{metrics['tasks']:,}", duration(each_s), f"{held_mb:.1f} MB"

@@ -1,84 +1,64 @@
-"""The built-in policy `learned` beside `optimizer`: cost, missed tasks and time to decide.
-
-    python -m benchmarks.learned [SCENARIO]...
-
-With no scenario it takes the presets, `city` at three loads, and 40 scenarios drawn as those of
-training are, from another seed. That takes about a minute.
-"""
-
-import sys
-import time
+"""The built-in policy `learned` beside `optimizer`: its cost, and its time to decide."""
 
 import numpy as np
 
+from benchmarks.measure import Clock, bologna, duration, table
+from wayside import Stage, simulate
 from wayside.learning.imitation.curriculum import draw_stage
-from wayside.policies.learned.portable.policy import Learned
-from wayside.policies.planners import Optimizer
-from wayside.policies.running import simulate
-from wayside.scenario.stage import Stage
+from wayside.policies.registry import BUILT_IN
 
-SEEDS = range(3)
-CASES = (
-    ("city", {"duration_s": 100}),
-    ("city", {"duration_s": 20, "workload.rate_hz": 4}),
-    ("city", {"duration_s": 10, "workload.rate_hz": 8}),
-    ("highway", {"duration_s": 30}),
-    ("ctma-ac-paper", {}),
-    ("ddrl-paper", {}),
-)
+RIVALS = "learned", "optimizer"
 
 
 class Timed:
-    """Adds up the CPU time that a policy's `decide` takes."""
+    """Adds up the time that a policy's `decide` takes."""
 
     def __init__(self, policy):
-        self.policy, self.cpu_s = policy, 0.0
+        self.policy, self.clock = policy, Clock()
 
     def decide(self, observation):
-        started = time.thread_time()
-        decision = self.policy.decide(observation)
-        self.cpu_s += time.thread_time() - started
-        return decision
+        with self.clock:
+            return self.policy.decide(observation)
 
 
-def measure(stage, make, seeds):
-    """The mean cost, miss rate and microseconds of deciding for each fragment."""
+def measure(stage, name, seeds):
+    """The mean cost, and the CPU time of deciding one fragment."""
     rows = []
-    for seed in seeds:
-        metrics = simulate(stage, timed := Timed(make()), seed).metrics
-        rows.append(
-            (metrics["cost"], metrics["miss_rate"], 1e6 * timed.cpu_s / metrics["fragments"])
-        )
+    for seed in range(seeds):
+        metrics = simulate(stage, timed := Timed(BUILT_IN[name]()), seed).metrics
+        rows.append((metrics["cost"], timed.clock.cpu_s / metrics["fragments"]))
     return np.mean(rows, axis=0)
 
 
-def report(source, overrides):
-    stage = Stage.load(source, overrides)
-    (cost, missed, us), (least, fewest, slow_us) = (
-        measure(stage, make, SEEDS) for make in (Learned, Optimizer)
-    )
-    print(
-        f"{source} {overrides or ''}: "
-        f"cost {cost:.4f} against {least:.4f} ({cost / least - 1:+.1%}), "
-        f"missed {missed:.2%} against {fewest:.2%}, "
-        f"{us:.2f} against {slow_us:.2f} µs a fragment ({slow_us / us:.1f} times as fast)"
-    )
+@table("Scenario", "Cost", "`optimizer`'s", "Excess", "Time a fragment", "`optimizer`'s")
+def scenarios():
+    for name in RIVALS:  # compiles
+        measure(Stage.load("ctma-ac-paper"), name, seeds=1)
+    for label, source, overrides in (
+        ("Bologna, held out", bologna(), {}),
+        ("`city`, 100 s", "city", {"duration_s": 100}),
+        ("`city` at 4 times the load, 20 s", "city", {"duration_s": 20, "workload.rate_hz": 4}),
+        ("`city` at 8 times the load, 10 s", "city", {"duration_s": 10, "workload.rate_hz": 8}),
+        ("`highway`, 30 s", "highway", {"duration_s": 30}),
+        ("`ctma-ac-paper`", "ctma-ac-paper", {}),
+        ("`ddrl-paper`", "ddrl-paper", {}),
+    ):
+        stage = Stage.load(source, overrides)
+        (cost, own_s), (least, peer_s) = (measure(stage, name, seeds=3) for name in RIVALS)
+        costs = f"{cost:.4f}", f"{least:.4f}", f"{cost / least - 1:.1%}"
+        yield label, *costs, duration(own_s), duration(peer_s)
 
 
-def report_drawn(count):
+@table("New scenarios", "How many", "Median excess", "Worst", "Within 5%")
+def drawn():
     rng = np.random.default_rng(1)
-    stages = [draw_stage(rng) for _ in range(count)]
-    excess = [measure(s, Learned, [0])[0] / measure(s, Optimizer, [0])[0] - 1 for s in stages]
-    print(
-        f"{count} drawn scenarios: median {np.median(excess):+.1%}, worst {max(excess):+.1%}, "
-        f"{sum(each <= 0.05 for each in excess)} within 5%"
-    )
-
-
-if __name__ == "__main__":
-    for make in (Learned, Optimizer):  # so that compiling is not timed
-        simulate(Stage.load("ctma-ac-paper"), make())
-    for case in [(source, {}) for source in sys.argv[1:]] or CASES:
-        report(*case)
-    if not sys.argv[1:]:
-        report_drawn(40)
+    stages = [draw_stage(rng) for _ in range(40)]
+    own, least = (np.array([measure(s, name, seeds=1)[0] for s in stages]) for name in RIVALS)
+    by_entropy = np.array([stage.scenario.privacy.measure == "entropy" for stage in stages])
+    for label, excess in {
+        "All": own / least - 1,
+        "With privacy scored by entropy": (own / least - 1)[by_entropy],
+        "The others": (own / least - 1)[~by_entropy],
+    }.items():
+        spread = f"{np.median(excess):.1%}", f"{excess.max():.1%}"
+        yield label, len(excess), *spread, (excess <= 0.05).sum()

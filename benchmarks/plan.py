@@ -1,12 +1,10 @@
-"""The plan against the cheapest uniform grid: `python -m benchmarks.plan SCENARIO [KEY=VALUE]...`.
+"""The plan against the cheapest uniform grid.
 
 The grids get the same policy, sizes, candidates and test. They also get what the plan does not: any
 number of tries at the held-out window.
 """
 
-import sys
-import tempfile
-import time
+from collections import Counter
 from itertools import product
 
 import numpy as np
@@ -14,12 +12,11 @@ from scipy import sparse
 from scipy.optimize import LinearConstraint, milp
 from scipy.spatial.distance import cdist
 
-from wayside.config import parse_overrides
-from wayside.report.plan_text import overview
+import wayside
+from benchmarks.measure import bologna, duration, table, timed
 from wayside.scenario.stage import load_scenario
 from wayside.studies.planning.confirmation import judge
 from wayside.studies.planning.problem import Design, Problem
-from wayside.studies.planning.run import plan
 
 MOST_ACROSS = 12
 OFFSETS = (-0.4, -0.2, 0, 0.2, 0.4)
@@ -41,9 +38,9 @@ def grids(points):
             inside = np.flatnonzero(((cell >= 0) & (cell < shape)).all(axis=1))
             inside = inside[away_m[inside].argsort()]
             sites = inside[np.unique(cell[inside] @ [1, 1j], return_index=True)[1]]
-            found.setdefault(tuple(sorted(sites.tolist())), (shape, offset))
+            found[tuple(sorted(sites.tolist()))] = None
     found.pop((), None)
-    return found
+    return list(found)
 
 
 def bare_misses(problem):
@@ -75,8 +72,7 @@ def cheapest_grid(problem, in_range, share):
     """Go through the grids from the cheapest sites up, until none can beat the best that passed."""
     sizes, allowed = problem.plan.sizes, 1 - problem.plan.deadlines_met
     largest = max(range(len(sizes)), key=lambda size: sizes[size].cores)
-    lattices = grids(problem.candidates.points)
-    best, least_charges, looked, overstated = None, np.inf, 0, []
+    best, least_charges = None, np.inf
 
     def bought(sites, size):
         return sum(problem.purchases(Design(sites, (size,) * len(sites))).values())
@@ -85,48 +81,53 @@ def cheapest_grid(problem, in_range, share):
         return bought(sites, size) + 0.9 * least_charges
 
     cheapest = min(range(len(sizes)), key=lambda size: sizes[size].price)
-    for sites in sorted(lattices, key=lambda sites: bought(sites, cheapest)):
+    for sites in sorted(
+        grids(problem.candidates.points), key=lambda sites: bought(sites, cheapest)
+    ):
         if best and least_price(sites, cheapest) >= best.trial.price:
             break
-        looked += 1
-        if (gaps := share @ ~in_range[:, sites].any(axis=1)) > HOPELESS * allowed:
+        if share @ ~in_range[:, sites].any(axis=1) > HOPELESS * allowed:
             continue
         first = problem.run(Design(sites, (largest,) * len(sites)), problem.held_out[:1])
         least_charges = min(least_charges, first.price - bought(sites, largest))
-        overstated.append(gaps / max(first.miss_rate, 1e-9))
         for size in range(len(sizes)) if first.miss_rate <= FAILING * allowed else ():
             if best and least_price(sites, size) >= best.trial.price:
                 continue
             verdict = judge(problem, Design(sites, (size,) * len(sites)))
-            print(
-                f"{lattices[sites]}: {len(sites)} {sizes[size].name}, {verdict.trial.price:,.0f}, "
-                f"misses {verdict.trial.miss_rate:.2%}, at most {verdict.miss_limit:.2%}",
-                flush=True,
-            )
             if verdict.met and (not best or verdict.trial.price < best.trial.price):
                 best = verdict
-    print(f"{looked} grids were cheap enough, and {len(overstated)} were simulated.")
-    print(f"Gaps suggested at most {max(overstated, default=0):.2f} times a grid's true misses.")
     return best
 
 
-def main(scenario, *settings):
-    overrides, started = parse_overrides(settings), time.process_time()
-    with tempfile.TemporaryDirectory() as folder:
-        result = plan(scenario, overrides=overrides, out=folder)
+def counted(sizes):
+    return ", ".join(f"{count} {size}" for size, count in Counter(sizes).most_common())
+
+
+@table("Design", "RSUs", "Price", "Deadlines met", "At least", "CPU time")
+def grid():
+    result, clock = timed(wayside.plan, bologna())
     found = result.summary["plan"]
-    print(overview(found), f"\n\nPlanned in {time.process_time() - started:.0f} s of CPU.\n")
-    problem = Problem.of(load_scenario(scenario, overrides), found["policy"])
+    yield (
+        f"The plan ({found['status']})",
+        counted(rsu["size"] for rsu in found["rsus"]),
+        f"{found['price']:,.0f}",
+        *(f"{found['held_out'][key]:.2%}" for key in ("deadlines_met", "deadlines_met_at_least")),
+        duration(clock.cpu_s),
+    )
+    problem = Problem.of(load_scenario(bologna()), found["policy"])
     misses = bare_misses(problem)
-    for count in range(max(len(found["rsus"]) - 2, 1), len(found["rsus"]) + 1):
-        print(f"The gaps of any {count} sites miss at least {least_gaps(*misses, count):.2%}.")
-    grid = cheapest_grid(problem, *misses)
-    if grid and result.confirmed:
-        print(f"Cheapest grid: {len(grid.trial.design.sites)} RSUs for {grid.trial.price:,.0f}.")
-        print(f"Plan over grid: {found['price'] / grid.trial.price:.1%}")
-    else:
-        print(f"No ratio. The plan is {found['status']}, and {'a' if grid else 'no'} grid passed.")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    best = cheapest_grid(problem, *misses)
+    yield (
+        "The cheapest grid that passes",
+        counted(problem.plan.sizes[size].name for size in best.trial.design.sizes),
+        f"{best.trial.price:,.0f}",
+        *(f"{1 - missed:.2%}" for missed in (best.trial.miss_rate, best.miss_limit)),
+    )
+    yield "The plan's price over the grid's", "", f"{found['price'] / best.trial.price:.0%}"
+    for count in range(max(len(found["rsus"]) - 2, 1), len(found["rsus"])):
+        yield (
+            "The best coverage",
+            f"Any {count}",
+            "",
+            f"At most {1 - least_gaps(*misses, count):.2%}",
+        )

@@ -1,80 +1,62 @@
 """The round scheduler beside exhaustive search and its baselines, and rounds on real streets."""
 
-import time
 from dataclasses import replace
 from typing import get_args
 
 import numpy as np
 
-from benchmarks.scheduling_reference import exhaustive_optimum, random_problem
+from benchmarks.inputs import CNN_PARAMETERS
+from benchmarks.measure import duration, table, timed
+from benchmarks.reference.scheduling import exhaustive_optimum, random_problem
+from wayside import Stage
 from wayside.federation.scheduling import Scheduling, Work
 from wayside.federation.scheduling.roads import Roads
 from wayside.federation.scheduling.scheduler import schedule
 from wayside.federation.scheduling.settings import Method
-from wayside.scenario.stage import Stage
 
-METHODS = get_args(Method)
-PUBLIC_SHARES = (0.0, 0.5)
+BASELINES = [method for method in get_args(Method) if method != "ga-pso"]
 TIE = 1e-4
 
 
-def timed(function, *arguments):
-    """The result, and the CPU time in milliseconds."""
-    start_s = time.process_time()
-    return function(*arguments), 1e3 * (time.process_time() - start_s)
-
-
-def beside_exhaustive_search(cases=24):
+@table("`ga-pso` above the optimum", "On average", "At worst")
+def optimum():
     gaps = []
-    for seed in range(cases):
+    for seed in range(24):
         problem = random_problem(6 + seed % 2, 3, seed, public_share=seed % 3 / 2)
         problem = replace(problem, total_power_w=0.3)
         gaps.append(schedule(problem).round_s / exhaustive_optimum(problem) - 1)
-    print(
-        f"Over exhaustive search in {cases} cases: mean {np.mean(gaps):.4%}, worst {max(gaps):.4%}"
-    )
+    yield "24 cases of 6 or 7 vehicles and 3 RSUs", f"{np.mean(gaps):.4%}", f"{max(gaps):.4%}"
 
 
-def beside_baselines():
-    print("\nMean round time, then ga-pso's wins/ties/losses against it, and CPU time")
+def beside_baselines(problems):
+    schedule(problems[0])  # compiles
+    own_s, clock = timed(lambda: np.array([schedule(each).round_s for each in problems]))
+    yield from (duration(own_s.mean()), duration(clock.cpu_s / len(problems)))
+    for method in BASELINES:
+        excess = [schedule(each, method).round_s for each in problems] / own_s - 1
+        wins, losses = (excess > TIE).sum(), (excess < -TIE).sum()
+        yield f"{excess.mean():+.1%} ({wins}/{len(problems) - wins - losses}/{losses})"
+
+
+@table("Vehicles, RSUs", "Public", "`ga-pso`", "To schedule", *(f"`{m}`" for m in BASELINES))
+def baselines():
     for vehicles, rsus, seeds in [(50, 10, 30), (200, 14, 10), (600, 20, 5)]:
-        for share in PUBLIC_SHARES:
+        for share in (0.0, 0.5):
             problems = [random_problem(vehicles, rsus, seed, share) for seed in range(seeds)]
-            print(f"{vehicles} vehicles, {rsus} RSUs, {share:.0%} public")
-            round_s = {}
-            for method in METHODS:
-                plans, cpu_ms = zip(*(timed(schedule, p, method) for p in problems), strict=True)
-                round_s[method] = np.array([plan.round_s for plan in plans])
-                excess = round_s[method] / round_s["ga-pso"] - 1
-                wins, losses = (excess > TIE).sum(), (excess < -TIE).sum()
-                print(
-                    f"  {method:12}{round_s[method].mean():7.3f} s {excess.mean():+7.2%} "
-                    f"{wins:3}/{seeds - wins - losses}/{losses} {np.mean(cpu_ms):7.1f} ms"
-                )
+            yield f"{vehicles}, {rsus}", f"{share:.0%}", *beside_baselines(problems)
 
 
-def on_the_city(rounds=16):
-    print("\nA CNN of 25,810 parameters on `city`: planned and played time, delivery, CPU time")
-    stage, bits = Stage.load("city"), 32 * 25_810
+@table("Vehicles", "Method", "Planned", "Played", "Delivered", "To schedule and play")
+def city():
+    stage, bits = Stage.load("city"), 32 * CNN_PARAMETERS
     work = Work(bits, bits, bits, samples=160, flops_per_sample=6e6)
     for vehicles in (50, 600):
-        print(f"{vehicles} vehicles")
-        for method in METHODS:
+        for method in ("ga-pso", *BASELINES):
             roads, rows = Roads(stage, Scheduling(method=method), vehicles, seed=1), []
-            for number in range(-1, rounds):  # the first one warms up
+            for number in range(-1, 16):  # the first one warms up
                 chosen = np.flatnonzero(roads.reach(7.0 * number) >= 0)
-                outcome, cpu_ms = timed(roads.play, number + 1, 7.0 * number, chosen, work)
-                rows.append((outcome.planned_s, outcome.duration_s, outcome.delivery_ratio, cpu_ms))
-            planned_s, played_s, delivery, cpu_ms = np.mean(rows[1:], axis=0)
-            print(
-                f"  {method:12}{planned_s:7.3f} s{played_s:7.3f} s {delivery:7.2%}{cpu_ms:7.1f} ms"
-            )
-
-
-if __name__ == "__main__":
-    for public_share in PUBLIC_SHARES:
-        _, first_ms = timed(schedule, random_problem(5, 2, 0, public_share))
-        print(f"First call, {public_share:.0%} public (compiles if not cached): {first_ms:.0f} ms")
-    beside_exhaustive_search()
-    beside_baselines()
-    on_the_city()
+                got, clock = timed(roads.play, number + 1, 7.0 * number, chosen, work)
+                rows.append((got.planned_s, got.duration_s, got.delivery_ratio, clock.cpu_s))
+            planned_s, played_s, delivery, cpu_s = np.mean(rows[1:], axis=0)
+            times = f"{planned_s:.2f} s", f"{played_s:.2f} s"
+            yield vehicles, f"`{method}`", *times, f"{delivery:.1%}", duration(cpu_s)

@@ -1,78 +1,57 @@
-"""1,000 runs of `ctma-ac-paper` with fixed policies, and what a second worker gains.
+"""What a second worker gains a study. It needs two idle cores."""
 
-python -m benchmarks.study [SEEDS]
-
-It needs two idle cores. Every timing starts from an empty store and includes writing the results.
-"""
-
-import os
-import subprocess
-import sys
 import tempfile
-import time
-from pathlib import Path
 
 from distributed import LocalCluster
 
-from wayside.studies.study.run import study
-
-STUDY = """
-scenario = "ctma-ac-paper"
-policies = ["local", "rsu", "cloud", "random", "greedy"]
-metrics = ["cost"]
-"""
+import wayside
+from benchmarks.inputs import write_study
+from benchmarks.measure import command, duration, table, timed
 
 
-def command_s(file, seeds, workers):
-    """The whole command, from a cold interpreter: wall and CPU time."""
-    out = tempfile.mkdtemp(dir=file.parent)
-    arguments = ["study", file, "--set", f"seeds={seeds}", "--workers", str(workers), "--out", out]
-    before = os.times()
-    program = Path(sys.executable).with_name("wayside")
-    subprocess.run([program, *arguments], check=True, stdout=subprocess.DEVNULL)
-    after = os.times()
-    return after.elapsed - before.elapsed, sum(after[2:4]) - sum(before[2:4])
+def new_folder():
+    """A study that writes there starts from an empty store."""
+    return tempfile.mkdtemp(dir=".")
 
 
-def on_cluster(file, seeds, cluster, workers):
-    """A cluster that is up and has loaded its kernels: wall time, own CPU time, table."""
+def on_cluster(cluster, workers):
+    """The table and the clock of 2,000 runs, on a cluster that is up and has loaded its kernels."""
     cluster.scale(workers)
     cluster.wait_for_workers(workers)
-    for count in (4, 2 * seeds):
-        started, own_s = time.perf_counter(), time.process_time()
-        result = study(
-            file,
-            overrides={"seeds": count},
-            scheduler=cluster.scheduler_address,
-            out=tempfile.mkdtemp(dir=file.parent),
-        )
-    return time.perf_counter() - started, time.process_time() - own_s, result.table
+    address = cluster.scheduler_address
+    wayside.study(write_study(20), scheduler=address, out=new_folder())
+    result, clock = timed(wayside.study, write_study(2000), scheduler=address, out=new_folder())
+    return result.table, clock
 
 
-def main(seeds=200):
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "fixed.toml")
-        file.write_text(STUDY)
-        study(file, overrides={"seeds": 1}, workers=1, out=Path(folder, "compiled"))
-        times = [command_s(file, seeds, workers) for workers in (1, 2)]
-        for workers, (wall_s, cpu_s) in enumerate(times, 1):
-            print(f"{5 * seeds:,} runs, --workers {workers}: {wall_s:.1f} s ({cpu_s:.1f} s of CPU)")
-        print(f"Two processes, start-up included: {times[0][0] / times[1][0]:.2f} times as fast")
-        with LocalCluster(
-            n_workers=1,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        ) as cluster:
-            one_s, _, one = on_cluster(file, seeds, cluster, 1)
-            two_s, own_s, two = on_cluster(file, seeds, cluster, 2)
-        print(f"{len(one):,} runs on Dask: one worker {one_s:.1f} s, two {two_s:.1f} s")
-        print(f"Two workers: {one_s / two_s:.2f} times as fast")
-        print(f"The study's own process and the scheduler took {own_s:.1f} s of CPU")
-        print(f"The same table on both: {one.drop('wall_s').equals(two.drop('wall_s'))}")
-        print(f"Simulating and deciding took {one['wall_s'].sum():.1f} s of the one worker's time")
+def row(label, one_s, two_s):
+    return label, duration(one_s), duration(two_s), f"{one_s / two_s:.2f}"
 
 
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+@table("Work", "One worker", "Two", "Ratio")
+def workers():
+    wayside.study(write_study(5), workers=1, out=new_folder())  # compiles
+    (one, _), (two, _) = (
+        command("study", write_study(1000), "--workers", count, "--out", new_folder())
+        for count in (1, 2)
+    )
+    yield row("1,000 runs, the whole command", one.wall_s, two.wall_s)
+    with LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+    ) as cluster:
+        (first, one), (second, two) = (on_cluster(cluster, count) for count in (1, 2))
+    if not first.drop("wall_s").equals(second.drop("wall_s")):
+        raise RuntimeError("One worker and two gave different tables.")
+    yield row("2,000 runs on Dask", one.wall_s, two.wall_s)
+    yield (
+        "Of that, a run in the simulator",
+        *(duration(t["wall_s"].mean()) for t in (first, second)),
+    )
+    yield (
+        "CPU time of the study's own process and the scheduler",
+        *(duration(c.cpu_s) for c in (one, two)),
+    )

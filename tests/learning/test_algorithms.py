@@ -3,7 +3,7 @@ import pytest
 import safetensors.numpy
 import torch
 
-from benchmarks.learning_reference import AgentLoop
+from benchmarks.reference.agent_loop import AgentLoop
 from tests.learning.small_stages import small_stage
 from wayside.errors import InputError
 from wayside.learning.actor_critic import ActorCritic

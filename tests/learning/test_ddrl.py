@@ -8,7 +8,7 @@ import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import ddlo
+from benchmarks.reference import ddlo
 from tests.learning.small_stages import small_stage
 from wayside.errors import InputError
 from wayside.learning.ddrl.ensemble import Memory, gumbel

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.simpy_model import Model
+from benchmarks.reference.simpy_model import Model
 from tests.sim.harness import Scripted, play, random_stage, stage_of
 from wayside.scenario.stage import Stage
 from wayside.sim.targets import RSU

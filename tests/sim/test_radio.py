@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from benchmarks.simpy_radio import sight_probability as standard_sight
+from benchmarks.reference.simpy_radio import sight_probability as standard_sight
 from wayside.jit import kernel
 from wayside.scenario.schema import Radio
 from wayside.sim import radio

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.scheduling_reference import exhaustive_optimum, group_optimum, random_problem
+from benchmarks.reference.scheduling import exhaustive_optimum, group_optimum, random_problem
 from wayside.errors import InputError
 from wayside.federation.scheduling.problem import Problem, Vehicle
 from wayside.federation.scheduling.scheduler import schedule

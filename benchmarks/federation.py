@@ -1,20 +1,16 @@
-"""A federated round beside a plain PyTorch loop, DP-SGD beside Opacus, and memory over rounds.
-
-python -m benchmarks.federation_speed [round] [dp-sgd] [memory]
-"""
+"""A federated round beside a plain PyTorch loop, DP-SGD beside Opacus, and memory over rounds."""
 
 import copy
 import math
-import resource
-import sys
-import time
 import warnings
+from importlib.metadata import version
 
 import numpy as np
 import torch
 from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
 
+from benchmarks.measure import duration, peak_mb, race, table
 from wayside.crypto.randomness import Randomness
 from wayside.federation.job import Job, load_job
 from wayside.federation.rounds import Federation
@@ -34,25 +30,6 @@ def cnn_setup(records, settings):
     return Setup.load(job, datasets=(images(records), images(100)))
 
 
-def race(contenders, repeats):
-    """The median (CPU, wall) seconds of each, taking turns so that all meet the same machine."""
-    times = {name: [] for name in contenders}
-    for _ in range(repeats + 1):
-        for name, work in contenders.items():
-            cpu, wall = time.process_time(), time.perf_counter()
-            work()
-            times[name].append((time.process_time() - cpu, time.perf_counter() - wall))
-    medians = {name: np.median(each[1:], axis=0) for name, each in times.items()}
-    for name, (cpu, wall) in medians.items():
-        print(f"  {name:24} {cpu:.3f} s of CPU, {wall:.3f} s of wall clock")
-    return medians
-
-
-def ratio(label, numerator, denominator):
-    cpu, wall = numerator / denominator
-    print(f"  {label}: {cpu:.2f}x by CPU time, {wall:.2f}x by wall clock")
-
-
 def plain_loop(model, vehicles):
     """FedAvg as it is usually written, with the records already in memory."""
     local, total = copy.deepcopy(model).train(), {}
@@ -68,27 +45,20 @@ def plain_loop(model, vehicles):
     return total
 
 
-def one_round():
-    print(f"A round of 50 vehicles with the CNN, on {torch.get_num_threads()} thread(s)")
+def race_rounds():
     setup = cnn_setup(16_000, ROUND)
     clear = Federation(setup.with_settings({"aggregation.protection": "none"})).rounds()
     masked = Federation(setup).rounds()
-    times = race(
-        {
-            "plain PyTorch loop": lambda: plain_loop(setup.network.model, setup.data.vehicles[:50]),
-            "Wayside": lambda: next(clear),
-            "Wayside with masks": lambda: next(masked),
-        },
-        repeats=5,
+    return race(
+        lambda: next(clear),
+        lambda: next(masked),
+        lambda: plain_loop(setup.network.model, setup.data.vehicles[:50]),
     )
-    ratio("Speed-up", times["plain PyTorch loop"], times["Wayside"])
-    ratio("With masks over without", times["Wayside with masks"], times["Wayside"])
 
 
-def dp_sgd(steps=10):
-    from opacus import PrivacyEngine
+def race_dp_sgd(steps=10):
+    from opacus import PrivacyEngine  # here, or it would count towards `memory`
 
-    print(f"{steps} steps of DP-SGD with the CNN, on Poisson batches of 256")
     settings = {"fleet.vehicles": 1, "aggregation.protection": "none"}
     rates = {"training.sampling_rate": 1 / steps, "training.local_steps": steps}
     setup = cnn_setup(256 * steps, settings | rates)
@@ -111,22 +81,31 @@ def dp_sgd(steps=10):
             functional.cross_entropy(model(x), y).backward()
             optimizer.step()
 
-    def wayside():
-        method.uploads(weights, [records], terms, dice)
-
-    times = race({"Opacus": opacus, "Wayside": wayside}, repeats=5)
-    ratio("Speed-up", times["Opacus"], times["Wayside"])
+    return race(lambda: method.uploads(weights, [records], terms, dice), opacus)
 
 
-def memory(rounds=8):
-    print("600 vehicles and 20 RSUs, all in each round: the CNN, DP-SGD, masks in groups of 30")
-    settings = {"fleet.vehicles": 600, "fleet.rsus": 20, "aggregation.group_size": 30}
-    for played in Federation(cnn_setup(60_000, settings | {"training.rounds": rounds})).rounds():
-        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(f"  round {played.after.rounds}: peak {peak_mb:,.0f} MB", flush=True)
+@table("Work", "Wayside", "Peer", "Its time", "Times as fast")
+def speed():
+    def row(work, own, name, peer):
+        return (
+            work,
+            duration(own.cpu_s),
+            name,
+            duration(peer.cpu_s),
+            f"{peer.cpu_s / own.cpu_s:.1f}",
+        )
+
+    clear, masked, loop = race_rounds()
+    yield row("A round of 50 vehicles, 5 steps of batch 32, no noise", clear, "A plain loop", loop)
+    yield row("The same under masks", masked, "That loop, with no masks", loop)
+    own, peer = race_dp_sgd()
+    name = f"Opacus {version('opacus')}"
+    yield row("10 steps of DP-SGD at batch 256, with secure noise", own, name, peer)
 
 
-if __name__ == "__main__":
-    parts = {"memory": memory, "round": one_round, "dp-sgd": dp_sgd}
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+@table("Peak memory", "By the first round", "By the eighth")
+def memory():
+    fleet = {"fleet.vehicles": 600, "fleet.rsus": 20, "aggregation.group_size": 30}
+    rounds = Federation(cnn_setup(60_000, fleet | {"training.rounds": 8})).rounds()
+    first, *_, last = (f"{peak_mb():,.0f} MB" for _ in rounds)
+    yield "600 vehicles and 20 RSUs", first, last

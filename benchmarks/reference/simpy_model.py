@@ -12,8 +12,8 @@ from collections import Counter
 import numpy as np
 import simpy
 
-from benchmarks.simpy_parts import Band, Cache, Fragment, Node, Rsu, Task, Vehicle
-from benchmarks.simpy_radio import Channel
+from benchmarks.reference.simpy_parts import Band, Cache, Fragment, Node, Rsu, Task, Vehicle
+from benchmarks.reference.simpy_radio import Channel
 from wayside.privacy.gaussian import gaussian_sigma, releases_within
 from wayside.scenario.workload import batches
 from wayside.sim.building import build_world

@@ -1,0 +1,1 @@
+"""Second implementations and outside problems, which tests and benchmarks hold Wayside to."""
