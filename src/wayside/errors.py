@@ -19,3 +19,8 @@ def require_extra(extra: str, *modules: str) -> None:
                 f"This needs {module}, from Wayside's '{extra}' extra. "
                 f'In a clone of Wayside, run: pip install ".[{extra}]"'
             )
+
+
+def printable(text: str, keep: str = "") -> str:
+    """`text` with its control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)

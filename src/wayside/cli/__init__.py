@@ -20,7 +20,7 @@ from wayside.cli.study import study
 from wayside.cli.testbed import run_testbed
 from wayside.cli.trace import trace
 from wayside.cli.train import train
-from wayside.errors import CheckError, InputError
+from wayside.errors import CheckError, InputError, printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -49,8 +49,11 @@ def main() -> None:
     try:
         app()
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        _stop(f"Error: {error}", 2)
     except CheckError as error:
-        print(f"Failed: {error}", file=sys.stderr)
-        sys.exit(1)
+        _stop(f"Failed: {error}", 1)
+
+
+def _stop(message: str, status: int) -> None:
+    print(printable(message, keep="\n"), file=sys.stderr)
+    sys.exit(status)
