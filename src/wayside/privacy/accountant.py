@@ -9,13 +9,12 @@ from functools import lru_cache
 from typing import Any
 
 from wayside.errors import InputError
-from wayside.privacy.gaussian import (
-    epsilon_after,
-    gaussian_sigma,
-    require_positive,
-    usable_delta,
-)
+from wayside.privacy.gaussian import epsilon_after, gaussian_sigma, usable_delta
 
+MIN_EPSILON, MAX_EPSILON = 0.001, 100.0
+"""The share of δ that pays for discrete noise suffices up to the largest."""
+MIN_SAMPLING_RATE = 1e-6
+MAX_STEPS = 100_000
 _TOLERANCE = 1e-3
 """Calibration leaves at most this share of epsilon unspent."""
 
@@ -25,9 +24,9 @@ def epsilon_spent(
     *, sampling_rate: float, noise_multiplier: float, steps: int, delta: float
 ) -> float:
     """An upper bound on epsilon after `steps`. It is infinite without noise."""
-    require_rate(sampling_rate)
     if steps == 0:
         return 0.0
+    require_within_limits(sampling_rate=sampling_rate, steps=steps)
     if noise_multiplier == 0:
         return math.inf
     unsampled = epsilon_after(steps, noise_multiplier, delta)
@@ -40,8 +39,7 @@ def epsilon_spent(
 @lru_cache(maxsize=256)
 def calibrate(*, epsilon: float, delta: float, sampling_rate: float, steps: int) -> float:
     """A noise multiplier with which `steps` spend at most `epsilon`, and within 0.1% of it."""
-    require_rate(sampling_rate)
-    require_positive(steps=steps)
+    require_within_limits(epsilon=epsilon, sampling_rate=sampling_rate, steps=steps)
     single = gaussian_sigma(epsilon, delta)
     too_little, enough = 0.0, single * math.sqrt(steps)
     if sampling_rate == 1:
@@ -65,9 +63,15 @@ def calibrate(*, epsilon: float, delta: float, sampling_rate: float, steps: int)
     return enough
 
 
-def require_rate(sampling_rate: float) -> None:
-    if not 0 < sampling_rate <= 1:
-        raise InputError(f"The sampling rate must be above 0 and at most 1, not {sampling_rate}.")
+def require_within_limits(*, sampling_rate: float, steps: int, epsilon: float = 1.0) -> None:
+    """Refuse what the accountants cannot price soundly within seconds."""
+    for name, value, least, most in (
+        ("epsilon", epsilon, MIN_EPSILON, MAX_EPSILON),
+        ("The sampling rate", sampling_rate, MIN_SAMPLING_RATE, 1),
+        ("The number of noised steps", steps, 1, MAX_STEPS),
+    ):
+        if not least <= value <= most:
+            raise InputError(f"{name} must lie between {least:g} and {most:g}, not {value}.")
 
 
 def _central_limit_noise(single_sigma: float, sampling_rate: float, steps: int) -> float:

@@ -6,6 +6,7 @@ the safe side, and this module needs only the standard library.
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 from wayside.errors import InputError
 
@@ -28,6 +29,7 @@ def require_positive(**values: float) -> None:
             raise InputError(f"{name} must be a positive, finite number, not {value}.")
 
 
+@lru_cache(maxsize=1024)
 def gaussian_sigma(epsilon: float, delta: float) -> float:
     """The least σ at which one release is (epsilon, delta)-private."""
     require_positive(epsilon=epsilon)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from wayside.errors import InputError
-from wayside.privacy.accountant import require_rate
+from wayside.privacy.accountant import require_within_limits
 from wayside.privacy.gaussian import least, require_positive, usable_delta
 
 _ORDERS = (*range(2, 16), *(round(16 * 2 ** (i / 4)) for i in range(37)))
@@ -31,8 +31,7 @@ class RenyiFilter:
     @classmethod
     def planned(cls, *, epsilon: float, delta: float, sampling_rate: float, steps: int) -> Self:
         """The filter whose order needs the least noise if `steps` share the budget evenly."""
-        require_positive(epsilon=epsilon, steps=steps)
-        require_rate(sampling_rate)
+        require_within_limits(epsilon=epsilon, sampling_rate=sampling_rate, steps=steps)
         filters = [cls(epsilon, delta, sampling_rate, order) for order in _ORDERS]
         usable = [each for each in filters if each.capacity > 0]
         if not usable:
