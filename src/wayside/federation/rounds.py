@@ -29,6 +29,7 @@ from wayside.federation.records import Contribution, Progress, Round, Tally
 from wayside.federation.samples import Samples, joined
 from wayside.federation.setup import Setup
 from wayside.federation.trainer import Shift, Uploads, dice_from
+from wayside.federation.training.torch_state import seeded
 from wayside.federation.vehicle import Dice, Terms, Upload, method_for
 from wayside.privacy.noise import add_laplace
 
@@ -117,8 +118,7 @@ class Federation:
             return None
         play = _Play(turnout, dice, Tally(number, noise))
         self._form_groups(play)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(int(dice.public.integers(2**63)))
+        with seeded(int(dice.public.integers(2**63)), self.method.device):
             sums = self._edge_rounds(play, before.cloud.weights)
         done = max(number / self.recipe.rounds, self.allowance.share_spent(worst=False))
         averaging = done > 1 - self.recipe.average_last

@@ -20,6 +20,7 @@ from wayside.federation.recipe import check_fleet
 from wayside.federation.samples import FleetData, Samples
 from wayside.federation.trainer import LocalTrainer, TrainerMaker
 from wayside.federation.training.network import Network
+from wayside.federation.training.torch_state import seeded
 from wayside.progress import progress
 from wayside.scenario.stage import Stage
 
@@ -66,8 +67,7 @@ class Setup:
             if not stage.sites.ids:
                 raise InputError(f"{job.scenario}: a federation needs an RSU. Raise rsus.count.")
             found["fleet.rsus"] = len(stage.sites.ids)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(job.seed)
+        with seeded(job.seed, torch.device(job.device)):
             if model is None:
                 found["model.name"] = job.model.name or default_model(data)
                 model = build_model(found["model.name"], data)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from wayside.crypto.randomness import Randomness
 from wayside.federation.samples import Samples
+from wayside.federation.training.torch_state import full_precision, seeded
 from wayside.federation.vehicle import Dice, Method, Terms, Upload
 
 Uploads = Sequence[Upload | None]
@@ -38,8 +38,7 @@ class Shift:
         """`records` are all that each of the vehicles holds."""
         kept = [own[sent:] for own, sent in zip(records, self.offloaded, strict=True)]
         dice = dice_from(self.seed, self.repeatable_noise)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(method.chance(dice).integers(2**63)))
+        with seeded(int(method.chance(dice).integers(2**63)), method.device), full_precision():
             return method.uploads(self.weights, kept, self.terms, dice)
 
 

@@ -58,7 +58,7 @@ class Method(ABC):
     """Turns a decoded sum into a weighted sum of updates."""
 
     def __init__(self, network: Network, recipe: Recipe) -> None:
-        self.size, self.recipe = network.size, recipe
+        self.size, self.device, self.recipe = network.size, network.device, recipe
 
     @abstractmethod
     def weight(self, records: int) -> float:

@@ -12,6 +12,7 @@ from torch.nn import functional
 from wayside.federation.models.builtin import spread
 from wayside.federation.samples import FleetData, Samples
 from wayside.federation.training import layers
+from wayside.federation.training.torch_state import full_precision
 
 _FRONT_BATCH = 32
 _PREDICT_BATCH = 256
@@ -69,6 +70,7 @@ class Network:
             tensor.copy_(value)
 
     @torch.no_grad()
+    @full_precision()
     def prepare(self, samples: Samples) -> Samples:
         """`samples` on the device, as the body takes them."""
         x = samples.x.to(self.device)
