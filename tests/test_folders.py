@@ -1,4 +1,7 @@
+import errno
 import json
+import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -131,3 +134,21 @@ def test_write_whole_replaces_a_file_and_leaves_nothing_else(tmp_path):
     for data in (b"a longer text", b"short"):
         write_whole(tmp_path / "state/file", data)
     assert [path.read_bytes() for path in (tmp_path / "state").iterdir()] == [b"short"]
+
+
+def test_write_whole_keeps_the_old_content_on_a_full_disk(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    write_whole(tmp_path / "budget", b"old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space left.*budget"):
+        write_whole(tmp_path / "budget", b"new")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_two_writers_of_one_file_do_not_mix_their_bytes(tmp_path):
+    contents = [bytes([number]) * (100_000 + number) for number in range(16)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda data: write_whole(tmp_path / "file", data), contents))
+    assert (tmp_path / "file").read_bytes() in contents
