@@ -39,7 +39,8 @@ def reading():
 @table("Placing", "Time")
 def sites():
     from wayside import Stage
-    from wayside.scenario.mobility import Road, road_trace
+    from wayside.scenario.mobility import road_trace
+    from wayside.scenario.mobility_schema import Road
     from wayside.scenario.sites import place_sites
 
     for label, trace, count in (

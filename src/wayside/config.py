@@ -11,7 +11,7 @@ import tomli_w
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
 from pydantic_core import ErrorDetails
 
-from wayside.errors import InputError
+from wayside.errors import InputError, printable
 
 MAX_TOML_BYTES = 1 << 20
 MAX_TOML_DEPTH = 20
@@ -87,9 +87,8 @@ def parse_toml(text: str) -> dict[str, Any]:
 def _line_at_fault(text: str, error: ValueError) -> str:
     place = re.search(r"at line (\d+), column \d+\)$", str(error))
     line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()
-    shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line[:100])
     mend = "\nPut a path with backslashes in 'single quotes'." if "\\" in line else ""
-    return f":\n  {shown}{mend}" if line else ""
+    return f":\n  {printable(line[:100])}{mend}" if line else ""
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:

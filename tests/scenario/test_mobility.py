@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from wayside import config
 from wayside.errors import InputError
-from wayside.scenario.mobility import Mobility, Road, load_trace, road_trace
+from wayside.scenario.mobility import load_trace, road_trace
+from wayside.scenario.mobility_schema import Mobility, Road
 
 ROADS = st.builds(
     Road,

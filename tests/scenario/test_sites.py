@@ -6,7 +6,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from wayside.errors import InputError
-from wayside.scenario.mobility import Road, road_trace
+from wayside.scenario.mobility import road_trace
+from wayside.scenario.mobility_schema import Road
 from wayside.scenario.sites import place_sites, read_sites
 from wayside.scenario.traces import read_trace
 

@@ -144,7 +144,7 @@ def test_a_second_run_does_not_parse(write, entries, monkeypatch):
     path = write(BOLOGNA)
     first = read_trace(path, "degrees")
     assert read_trace(path, "metres").crs is None
-    monkeypatch.delattr(reader, "_parse")
+    monkeypatch.setattr(reader, "_parse", lambda *_: pytest.fail("parsed again"))
     np.testing.assert_equal(vars(read_trace(path, "degrees")), vars(first))
     assert len(entries()) == 2
 

@@ -8,7 +8,6 @@ import pytest
 from scipy import stats
 
 from tests.sim.harness import stage_of, staged
-from wayside.errors import InputError
 from wayside.scenario.workload import Batch, batches
 
 KIND = {"name": "job", "size_kb": [10, 30], "cycles_per_byte": [100, 200], "deadline_s": 1}
@@ -114,8 +113,3 @@ def test_a_table_gives_the_tasks_of_the_run_on_its_clock(tmp_path):
     settings = {"start_s": 3, "duration_s": 4}
     tasks = joined(staged(tmp_path, {"a": (0, 0)}, [(0, 0)], rows, "task", settings))
     assert (tasks.release_s.tolist(), tasks.count.tolist()) == ([1, 3], [2, 1])
-
-
-def test_a_run_past_the_limit_is_refused_before_it_starts():
-    with pytest.raises(InputError, match=r"workload\.rate_hz.*limit"):
-        batches(stage_of({"workload.rate_hz": 10_000, "duration_s": 5000, "rsus.count": 0}), 0)

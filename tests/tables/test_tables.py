@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wayside.errors import InputError
-from wayside.tables import files, read_table, reader, write_csv
+from wayside.tables import files, read_table, write_csv
 
 COLUMNS = {"id": ("vehicle",), "size": (), "time_s": ("time", "time_ms")}
 CLEAN = "id,size,time\n007,1.5,0\nb,1200.25,10\n"
@@ -22,9 +22,9 @@ INSTANT = datetime(2026, 1, 26, 15, 57, 2, tzinfo=UTC).timestamp()
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("tables") / "t[1].csv"
 
-    def read(content, columns=COLUMNS):
+    def read(content, columns=COLUMNS, **limits):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, columns)
+        return read_table(path, columns, **limits)
 
     return read
 
@@ -49,6 +49,8 @@ SAVED = {
     "blank rows": "\n\nid,size,time\n\n007,1.5,0\n,,\n  \nb,1200.25,10\n\n",
     "title": "Size of things, by id\nMade in May,,\n\n" + CLEAN,
     "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "code fence": f"```csv\n{CLEAN}```",
+    "markdown": "| id | size | time |\n|---|---:|---|\n| 007 | 1.5 | 0 |\n| b | 1200.25 | 10 |\n",
     "joined files": "id,size,time\n007,1.5,0\nid,size,time\nb,1200.25,10\n",
     "trailing separators": "id,size,time\n007,1.5,0,\nb,1200.25,10,,\n",
     "other columns": ',note,time_ms,size,id\n0,"a\nb",0,1.5,007\n1,5" nail,10000,1 200.25,b\n',
@@ -94,6 +96,8 @@ def test_the_header_is_found_by_shape_when_no_names_are_expected(read, content, 
         ("id,size,SIZE\na,1,2\n", "two columns"),
         ("id,time\na,1\n", "no column is called size"),
         ("id,size\na,1\nTotal,1\n", "totals"),
+        ("n,size\n1,1\nSum,1\nAverage,1\n", "line 3: 'Sum' looks like"),
+        ("id,size\na,1\nb\0,2\n", "line 3: it holds a NUL"),
         ("id,size\n", "no rows"),
         ("\n", "empty"),
         ("id,size\né,1\n".encode("latin-1"), "UTF-8"),
@@ -222,10 +226,9 @@ def test_any_text_gives_a_table_or_a_message(read, header, body, columns):
 
 
 @pytest.mark.parametrize("content", [CLEAN, SAVED["parquet"]], ids=["csv", "parquet"])
-def test_the_limit_on_rows(read, monkeypatch, content):
-    monkeypatch.setattr(reader, "MAX_ROWS", 1)
+def test_the_limit_on_rows(read, content):
     with pytest.raises(InputError, match="limit of 1 rows"):
-        read(content)
+        read(content, max_rows=1)
 
 
 def test_written_text_is_never_a_formula(tmp_path):

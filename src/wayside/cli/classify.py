@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wayside.errors import printable
+
 if TYPE_CHECKING:
     from wayside.privacy.labelling import FitReport
 
@@ -50,9 +52,10 @@ def fit(
         too_low_cost=too_low_cost,
         overwrite=overwrite,
     )
-    print(f"Features: {', '.join(report.model.features)}")
+    print("Features:", printable(", ".join(report.model.features)))
     if report.left_out:
-        print("Left out:", ", ".join(f"{name} ({why})" for name, why in report.left_out.items()))
+        reasons = (f"{name} ({why})" for name, why in report.left_out.items())
+        print("Left out:", printable(", ".join(reasons)))
     _print_confusion(report)
     print(f"Stored in {out}")
 

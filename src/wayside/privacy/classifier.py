@@ -14,8 +14,11 @@ Floats = NDArray[np.float64]
 
 MAX_LEVEL = 99
 MAX_FEATURES = 1000
+MAX_COVARIANCES = 4_000_000
+"""Levels × features²."""
+MAX_TOO_LOW_COST = 1e9
 MIN_ROWS_PER_LEVEL = 2
-_RIDGE = 1e-6  # of each feature's overall variance
+RIDGE = 1e-6  # of each feature's overall variance
 _FAR = 1e100  # standard deviations; squares of this stay finite
 _CHUNK_VALUES = 1 << 15
 
@@ -37,8 +40,11 @@ class Classifier:
     def __post_init__(self) -> None:
         if self.rule not in get_args(Rule):
             raise InputError(f"The rule is 'least-loss' or 'most-probable', not {self.rule!r}.")
-        if not 0 < self.too_low_cost < np.inf:
-            raise InputError(f"The cost of too low a level must be positive: {self.too_low_cost}.")
+        if not 0 < self.too_low_cost <= MAX_TOO_LOW_COST:
+            raise InputError(
+                f"The cost of too low a level must be above 0 and at most {MAX_TOO_LOW_COST:g}, "
+                f"not {self.too_low_cost}."
+            )
 
     def classify(self, features: ArrayLike) -> NDArray[np.int64]:
         """The level of each row. A tie goes to the higher level."""
@@ -101,6 +107,11 @@ def fit(
     """
     rows = _as_rows(features)
     known, index, counts = _count_levels(levels, len(rows))
+    if len(known) * rows.shape[1] ** 2 > MAX_COVARIANCES:
+        raise InputError(
+            f"{len(known)} levels × {rows.shape[1]}² features is past the limit of "
+            f"{MAX_COVARIANCES:,} covariances. Use fewer features."
+        )
     with np.errstate(over="ignore", invalid="ignore"):
         centre, scale = rows.mean(axis=0), rows.std(axis=0)
     if not np.isfinite(scale).all():
@@ -114,16 +125,17 @@ def fit(
     pooled = scatters.sum(axis=0) / (len(rows) - len(known))
     prior_rows = np.count_nonzero(scale) + 1
     covariances = (scatters + prior_rows * pooled) / (counts - 1 + prior_rows)[:, None, None]
-    covariances += _RIDGE * np.eye(len(scale))
+    covariances += RIDGE * np.eye(len(scale))
     priors = counts / len(rows)
     return Classifier(known, priors, centre, scale, means, covariances, rule, too_low_cost)
 
 
 def _standardise(rows: Floats, centre: Floats, scale: Floats) -> Floats:
     """Standard scores as features × rows."""
-    scores = np.subtract(rows.T, centre[:, None], order="C")
-    with np.errstate(over="ignore"):
-        scores *= np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)[:, None]
+    with np.errstate(all="ignore"):
+        scores = np.subtract(rows.T, centre[:, None], order="C")
+        scores /= scale[:, None]
+    scores[scale == 0] = 0
     return np.clip(scores, -_FAR, _FAR, out=scores)
 
 

@@ -8,8 +8,19 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from wayside.errors import InputError
-from wayside.privacy.classifier import MAX_LEVEL, Classifier, Rule
+from wayside.privacy.classifier import (
+    MAX_FEATURES,
+    MAX_LEVEL,
+    MAX_TOO_LOW_COST,
+    RIDGE,
+    Classifier,
+    Rule,
+)
+from wayside.tables.files import size_of
 
+MAX_FILE_BYTES = 128 << 20
+
+_Score = Annotated[float, Field(ge=-1e12, le=1e12)]  # no table has the rows to reach this
 _ARRAYS = ("levels", "priors", "centre", "scale", "means", "covariances")
 
 
@@ -31,13 +42,18 @@ class TableClassifier:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        if size_of(Path(path)) > MAX_FILE_BYTES:
+            raise InputError(
+                f"{path}: over the limit of {MAX_FILE_BYTES >> 20} MB for a classifier. "
+                "Name the classifier first, and then the table."
+            )
         try:
             stored = _Stored.model_validate_json(Path(path).read_bytes())
         except ValidationError as error:
             first = error.errors()[0]
             cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
             raise InputError(
-                f"{path}: this is not a classifier that this version can read ({cause}). "
+                f"{path}: this is not a classifier that this version can read ({cause:.200}). "
                 "Make one with `wayside classify fit`."
             ) from None
         arrays = {name: np.array(getattr(stored, name)) for name in _ARRAYS}
@@ -49,15 +65,15 @@ class _Stored(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     format: Literal[1]
-    features: Annotated[tuple[str, ...], Field(min_length=1)]
+    features: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_FEATURES)]
     rule: Rule
-    too_low_cost: Annotated[float, Field(gt=0)]
+    too_low_cost: Annotated[float, Field(gt=0, le=MAX_TOO_LOW_COST)]
     levels: Annotated[list[Annotated[int, Field(ge=0, le=MAX_LEVEL)]], Field(min_length=1)]
     priors: list[Annotated[float, Field(gt=0, le=1)]]
     centre: list[float]
     scale: list[Annotated[float, Field(ge=0)]]
-    means: list[list[float]]
-    covariances: list[list[list[float]]]
+    means: list[list[_Score]]
+    covariances: list[list[list[_Score]]]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -67,5 +83,6 @@ class _Stored(BaseModel):
             raise ValueError("its arrays do not match its levels and features")
         if self.levels != sorted(set(self.levels)):
             raise ValueError("its levels do not rise")
-        np.linalg.cholesky(self.covariances)  # raises a ValueError unless positive definite
+        if np.linalg.eigvalsh(self.covariances).min() < RIDGE / 2:
+            raise ValueError("its covariances are not positive definite")
         return self

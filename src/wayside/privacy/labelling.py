@@ -1,10 +1,10 @@
 """Fit the privacy-level classifier on a user's table, and label other tables with it."""
 
-import os
+import io
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from wayside.errors import InputError
-from wayside.privacy.classifier import MAX_FEATURES, MAX_LEVEL, Floats, Rule, fit
+from wayside.folders import write_whole
+from wayside.privacy.classifier import MAX_FEATURES, MAX_LEVEL, Classifier, Floats, Rule, fit
 from wayside.privacy.classifier_file import TableClassifier
+from wayside.progress import progress
 from wayside.tables import Table, plain_name, read_table, write_csv
 
 FOLDS = 5
@@ -54,30 +56,23 @@ def fit_table(
     `level` names the column of labels. By default the features are all other columns of numbers or
     yes/no flags, but for identifiers.
     """
-    with _new_file(Path(out), overwrite, inputs=[table]) as draft:
-        cells = read_table(table)
-        level = _column(cells, level)
-        labels = _labels(cells, level)
-        left_out = {} if features else _unusable_columns(cells, level)
-        names = [_column(cells, name) for name in features or ()] or [
-            name for name in cells.names if name != level and name not in left_out
-        ]
-        if level in names or not 1 <= len(names) <= MAX_FEATURES:
-            raise InputError(
-                f"{table}: fitting needs 1 to {MAX_FEATURES} columns of numbers besides {level}. "
-                "Add some, or choose them with --feature."
-            )
-        rows = _features(cells, names)
-        varies = rows.min(axis=0) < rows.max(axis=0)
-        if not varies.any():
-            raise InputError(f"{table}: every feature is constant. Add one that varies.")
-        left_out |= {name: "constant" for name, kept in zip(names, varies, strict=True) if not kept}
-        rows, names = rows[:, varies], [name for name in names if name not in left_out]
-        model = TableClassifier(
-            tuple(names), fit(rows, labels, rule=rule, too_low_cost=too_low_cost)
-        )
-        confusion = _held_out_confusion(rows, labels, rule, too_low_cost)
-        draft.write_text(model.dumps(), encoding="utf-8")
+    out = Path(out)
+    _require_free(out, overwrite, table)
+    cells = read_table(table)
+    level = cells.column(level)
+    labels = _labels(cells, level)
+    names, left_out = _feature_names(cells, level, features)
+    rows = _features(cells, names)
+    varies = rows.min(axis=0) < rows.max(axis=0)
+    if not varies.any():
+        raise InputError(f"{table}: every feature is constant. Add one that varies.")
+    left_out |= {name: "constant" for name, kept in zip(names, varies, strict=True) if not kept}
+    rows, names = rows[:, varies], [name for name in names if name not in left_out]
+    cells.warn_of_repeats("Each counts, and flatters the held-out figures")
+    fit_on = partial(fit, rule=rule, too_low_cost=too_low_cost)
+    model = TableClassifier(tuple(names), fit_on(rows, labels))
+    confusion = _held_out_confusion(rows, labels, fit_on)
+    _write(out, model.dumps().encode(), overwrite)
     return FitReport(model, confusion, left_out)
 
 
@@ -88,25 +83,28 @@ def apply_table(
 
     The new column is `level`, or `classified_level` where the table has a `level` already.
     """
-    with _new_file(Path(out), overwrite, inputs=[classifier, table]) as draft:
-        model, cells = TableClassifier.load(classifier), read_table(table)
-        names = [_column(cells, name) for name in model.features]
-        levels = model.classifier.classify(_features(cells, names))
-        column, taken = "level", set(map(plain_name, cells.names))
-        while plain_name(column) in taken:
-            column = f"classified_{column}"
-        frame = _with_decimal_points(cells).with_columns(pl.Series(column, levels))
-        if Path(out).suffix.lower() == ".parquet":
-            frame.write_parquet(draft)
-        elif any(kind.is_nested() or kind in (pl.Binary, pl.Duration) for kind in frame.dtypes):
-            raise InputError(f"{table}: CSV cannot hold its columns. End --out in .parquet.")
-        else:
-            write_csv(frame, draft)
+    out, content = Path(out), io.BytesIO()
+    _require_free(out, overwrite, classifier, table)
+    model, cells = TableClassifier.load(classifier), read_table(table)
+    levels = model.classifier.classify(_features(cells, list(map(cells.column, model.features))))
+    column, taken = "level", set(map(plain_name, cells.names))
+    while plain_name(column) in taken:
+        column = f"classified_{column}"
+    frame = _with_decimal_points(cells).with_columns(pl.Series(column, levels))
+    if out.suffix.lower() == ".parquet":
+        frame.write_parquet(content)
+    elif any(kind.is_nested() or kind in (pl.Binary, pl.Duration) for kind in frame.dtypes):
+        raise InputError(f"{table}: CSV cannot hold its columns. End --out in .parquet.")
+    else:
+        write_csv(frame, content)
+    _write(out, content.getvalue(), overwrite)
     return Labelled(column, levels)
 
 
 def _held_out_confusion(
-    rows: Floats, labels: NDArray[np.int64], rule: Rule, too_low_cost: float
+    rows: Floats,
+    labels: NDArray[np.int64],
+    fit_on: Callable[[Floats, NDArray[np.int64]], Classifier],
 ) -> NDArray[np.int64]:
     """Classify each row by a fit on the other folds. Each level is spread evenly over the folds."""
     shuffled = np.random.default_rng(0).permutation(len(labels))
@@ -114,11 +112,13 @@ def _held_out_confusion(
     folds[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % FOLDS
     levels = np.unique(labels)
     confusion = np.zeros((len(levels), len(levels)), np.int64)
-    for fold in range(FOLDS):
-        held = folds == fold
-        fitted = fit(rows[~held], labels[~held], rule=rule, too_low_cost=too_low_cost)
-        pairs = levels.searchsorted([labels[held], fitted.classify(rows[held])])
-        np.add.at(confusion, (pairs[0], pairs[1]), 1)
+    with progress("Cross-validating", FOLDS) as advance:
+        for fold in range(FOLDS):
+            held = folds == fold
+            classified = fit_on(rows[~held], labels[~held]).classify(rows[held])
+            pairs = levels.searchsorted([labels[held], classified])
+            np.add.at(confusion, (pairs[0], pairs[1]), 1)
+            advance(1)
     return confusion
 
 
@@ -132,13 +132,19 @@ def _labels(cells: Table, column: str) -> NDArray[np.int64]:
     return labels
 
 
-def _column(cells: Table, wanted: str) -> str:
-    """The table's own spelling of a column's name."""
-    matches = [name for name in cells.names if plain_name(name) == plain_name(wanted)]
-    if wanted in cells or len(matches) != 1:
-        cells.require(wanted)
-        return wanted
-    return matches[0]
+def _feature_names(
+    cells: Table, level: str, asked: Sequence[str] | None
+) -> tuple[list[str], dict[str, str]]:
+    """The columns to learn from, and why any others were left out."""
+    left_out = {} if asked else _unusable_columns(cells, level)
+    others = [name for name in cells.names if name != level and name not in left_out]
+    names = list(dict.fromkeys(map(cells.column, asked))) if asked else others
+    if level in names or not 1 <= len(names) <= MAX_FEATURES:
+        raise InputError(
+            f"{cells.path}: fitting needs 1 to {MAX_FEATURES} columns of numbers besides {level}. "
+            "Add some, or choose them with --feature."
+        )
+    return names, left_out
 
 
 def _unusable_columns(cells: Table, level: str) -> dict[str, str]:
@@ -185,19 +191,15 @@ def _with_decimal_points(cells: Table) -> pl.DataFrame:
     )
 
 
-@contextmanager
-def _new_file(path: Path, overwrite: bool, inputs: Sequence[str | Path]) -> Iterator[Path]:
-    """A draft that becomes `path` if the block ends well."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file with --out.")
-    if any(path.resolve() == Path(each).resolve() for each in inputs):
-        raise InputError(f"{path} is an input of this command. Choose another --out.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists already. Choose another --out, or pass --overwrite.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def _require_free(out: Path, overwrite: bool, *inputs: str | Path) -> None:
+    if out.exists() and not out.is_file():
+        raise InputError(f"{out} is a folder or a device. Name a file with --out.")
+    if any(out.resolve() == Path(each).resolve() for each in inputs):
+        raise InputError(f"{out} is an input of this command. Choose another --out.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists already. Choose another --out, or pass --overwrite.")
+
+
+def _write(out: Path, content: bytes, overwrite: bool) -> None:
+    _require_free(out, overwrite)  # another run may have written it meanwhile
+    write_whole(out, content)

@@ -10,6 +10,7 @@ from wayside.tables import read_table
 from wayside.tables.times import unit_s
 
 MAX_DELAY_S = 3600.0
+MAX_DELAYS = 10_000_000
 
 _SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".gz"}
 _UNITS = ("s", "sec", "seconds", "ms", "msec", "milliseconds", "us", "μs", "microseconds", "ns", "")
@@ -30,11 +31,17 @@ def read_delays(path: str | Path) -> Floats:
     ]
     if not files:
         raise InputError(f"{path}: there is no table ({', '.join(sorted(_SUFFIXES))}) in it.")
-    return np.concatenate([_read_file(file) for file in files])
+    parts, count = [], 0
+    for file in files:
+        parts.append(_read_file(file))
+        count += len(parts[-1])
+        if count > MAX_DELAYS:
+            raise InputError(f"{path}: over the limit of {MAX_DELAYS:,} rows. Use fewer files.")
+    return np.concatenate(parts)
 
 
 def _read_file(path: Path) -> Floats:
-    table = read_table(path, _COLUMNS)
+    table = read_table(path, _COLUMNS, max_rows=MAX_DELAYS)
     table.require("delay_s")
     heading = table.heading("delay_s")
     unit = unit_s(heading)

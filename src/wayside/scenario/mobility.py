@@ -1,61 +1,15 @@
-"""The `[mobility]` section: a trace file, or else a synthetic straight road."""
-
-from typing import Annotated, Self
+"""A scenario's traffic: its trace file, or else a synthetic straight road."""
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
 
-from wayside.config import Count, InputPath, NonNegative, Positive, PositiveCount, Section
 from wayside.errors import InputError
-from wayside.scenario.traces import Coordinates, Trace, read_trace
+from wayside.scenario.mobility_schema import Mobility, Road
+from wayside.scenario.traces import Trace, read_trace
 from wayside.scenario.traces.trace import Floats
 
 LANE_WIDTH_M = 3.5
-MAX_ROAD_PASSES = 5_000_000
-
-
-class Road(Section):
-    """A straight road along x from 0 to `length_m`, with its middle at y = 0."""
-
-    length_m: Positive = 2000.0
-    """The road's length."""
-    lanes: Annotated[PositiveCount, Field(le=100)] = 2
-    """Lanes in each direction, 3.5 m wide."""
-    two_way: bool = True
-    """Whether every second vehicle drives the other way."""
-    vehicles: Annotated[PositiveCount, Field(le=1_000_000)] = 100
-    """Vehicles on the road at any moment."""
-    min_speed_mps: NonNegative = 20.0
-    """The lowest speed. Each vehicle keeps one speed, drawn evenly from the range."""
-    max_speed_mps: NonNegative = 33.0
-    """The highest speed."""
-    fixed_fleet: bool = False
-    """If true, vehicles turn round at the ends. Otherwise each leaves, and a new one enters."""
-    seed: Count = 0
-    """Seeds the starting points and speeds, which are the same for every seed of a run."""
-
-    @model_validator(mode="after")
-    def _check_speeds(self) -> Self:
-        if self.min_speed_mps > self.max_speed_mps:
-            raise ValueError(
-                f"min_speed_mps ({self.min_speed_mps:g}) is above "
-                f"max_speed_mps ({self.max_speed_mps:g}). Set both."
-            )
-        return self
-
-
-class Mobility(Section):
-    """Where the vehicles are."""
-
-    trace: InputPath | None = None
-    """SUMO FCD (XML, CSV, Parquet), an ns-2 script or a table of positions. Without it, `road`."""
-    coordinates: Coordinates | None = None
-    """What the trace's x and y are, "metres" or "degrees". Needed only if the file cannot tell."""
-    max_gap_s: Positive | None = None
-    """A vehicle is absent between samples further apart. By default, it follows the sampling."""
-    road: Road = Road()
-    """The synthetic road, used when there is no `trace`."""
+MAX_ROAD_PASSES = 1_000_000
 
 
 def load_trace(mobility: Mobility, duration_s: float) -> Trace:
@@ -77,8 +31,8 @@ def road_trace(road: Road, duration_s: float) -> Trace:
     passes = np.maximum(np.ceil((start_m + speed_mps * duration_s) / road.length_m), 1)
     if passes.sum() > MAX_ROAD_PASSES:
         raise InputError(
-            f"mobility.road: vehicles would pass over {MAX_ROAD_PASSES:,} times. "
-            "Use a longer road, fewer vehicles or a shorter duration_s."
+            f"mobility.road: vehicles would drive it {passes.sum():,.0f} times, past the limit of "
+            f"{MAX_ROAD_PASSES:,}. Use a longer road, fewer vehicles or a shorter duration_s."
         )
     place = np.repeat(np.arange(road.vehicles), passes.astype(np.int64))
     lap = np.arange(len(place)) - np.searchsorted(place, place)

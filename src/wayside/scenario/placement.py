@@ -15,7 +15,6 @@ from scipy.spatial.distance import cdist
 from wayside.errors import InputError
 from wayside.scenario.traces.trace import Floats, Trace
 
-MAX_SITES = 50_000
 _GOLDEN = (5**0.5 - 1) / 2
 _CELLS_PER_RANGE = 10
 _DISTANCE_PRICE = 0.03

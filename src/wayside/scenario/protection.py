@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from wayside.config import Fraction, NonNegative, Positive, Section
+from wayside.scenario.spans import MAX_LEVELS
 
 Place = Literal["v2v", "rsu", "uav", "cloud"]
 
@@ -36,7 +37,7 @@ _SECRET = Level(run_on=("cloud",), perturbed_on=("rsu", "uav"))
 class Privacy(Section):
     """How fragments are classified and protected, and how privacy is scored."""
 
-    levels: Annotated[tuple[Level, ...], Field(min_length=1, max_length=32)] = (
+    levels: Annotated[tuple[Level, ...], Field(min_length=1, max_length=MAX_LEVELS)] = (
         _PUBLIC,
         _PRIVATE,
         _PRIVATE,

@@ -12,12 +12,15 @@ from wayside.config import (
     PositiveOrInf,
     Section,
 )
-from wayside.scenario.mobility import Mobility
+from wayside.scenario.mobility_schema import Mobility
 from wayside.scenario.plan_schema import Plan
 from wayside.scenario.protection import Privacy
 from wayside.scenario.spans import Cores, Span
 from wayside.scenario.workload_schema import Workload
 
+MAX_RSUS = 10_000
+
+Range = Annotated[float, Field(ge=0.1, le=1e9, strict=True)]
 Decibels = Annotated[float, Field(ge=-100, le=100, strict=True)]
 
 
@@ -32,7 +35,7 @@ class Vehicles(Section):
     """Transmit power; 0.2 W is 23 dBm."""
     v2v: bool = True
     """Whether vehicles run public fragments for their neighbours."""
-    v2v_range_m: Positive = 100.0
+    v2v_range_m: Range = 100.0
     """How far apart two vehicles can be and keep a link."""
 
 
@@ -42,9 +45,9 @@ class Rsus(Section):
     sites: InputPath | None = None
     """A table of positions, and of any sites' own `cores` and `cpu_ghz`. Without one, `count` RSUs
     are placed where the traffic is."""
-    count: Annotated[int, Field(ge=0, le=10_000, strict=True)] = 8
+    count: Annotated[int, Field(ge=0, le=MAX_RSUS, strict=True)] = 8
     """How many RSUs to place, if `sites` is not given."""
-    range_m: Positive = 300.0
+    range_m: Range = 300.0
     """How far an RSU serves."""
     cpu_ghz: Span = (6.0, 6.0)
     """Speed of each core."""
@@ -77,9 +80,9 @@ class Uavs(Section):
     """How long an RSU stays crowded before a UAV is sent, or calm before it leaves."""
     speed_mps: Annotated[float, Field(gt=0, le=100, strict=True)] = 20.0
     """Flying speed."""
-    altitude_m: Annotated[float, Field(ge=10, strict=True)] = 100.0
+    altitude_m: Annotated[float, Field(ge=10, le=100_000, strict=True)] = 100.0
     """Hovering height."""
-    range_m: Positive = 250.0
+    range_m: Range = 250.0
     """How far along the ground a UAV serves."""
     battery_wh: Positive = 100.0
     """Battery size. A UAV turns home while it still has the charge to get there."""
@@ -161,9 +164,9 @@ class Radio(Section):
     """Log-normal shadowing, correlated in space."""
     fading: bool = True
     """Rayleigh fading."""
-    coherence_s: Annotated[float, Field(ge=1e-4, strict=True)] = 0.01
+    coherence_s: Annotated[float, Field(ge=1e-4, le=1e7, strict=True)] = 0.01
     """Fading is drawn anew this often, also during an upload."""
-    update_s: Annotated[float, Field(ge=1e-3, strict=True)] = 0.1
+    update_s: Annotated[float, Field(ge=1e-3, le=60, strict=True)] = 0.1
     """Positions, path loss and handovers are brought up to date this often."""
     rsu_rate_mbps: Positive = 100.0
     """With the fixed model, the rate that an RSU's senders share."""
@@ -200,7 +203,7 @@ class Objective(Section):
 class Scenario(Section):
     """A place, its traffic, its servers and the work to be done."""
 
-    start_s: NonNegative = 0.0
+    start_s: Annotated[float, Field(ge=0, le=1e9, strict=True)] = 0.0
     """Where in the trace the run begins, from its first sample."""
     duration_s: Annotated[float, Field(gt=0, le=1e7, strict=True)] | None = None
     """How long tasks arrive. By default, to the end of the trace, or 120 s on a synthetic road."""

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from wayside.errors import InputError
 from wayside.progress import warn
-from wayside.scenario.placement import MAX_SITES, choose_positions, traffic_points
+from wayside.scenario.placement import choose_positions, traffic_points
 from wayside.scenario.spans import MAX_CORES
 from wayside.scenario.traces import Trace
 from wayside.scenario.traces.coordinates import (
@@ -19,6 +19,8 @@ from wayside.scenario.traces.coordinates import (
 )
 from wayside.scenario.traces.trace import Floats
 from wayside.tables import Aliases, Table, read_table
+
+MAX_SITES = 50_000
 
 _FAR_M = 2e7
 """Stands for a place on the far side of the globe, which a projection cannot reach."""
@@ -64,10 +66,8 @@ def read_site_table(
     path: str | Path, trace: Trace, range_m: float, more: Aliases
 ) -> tuple[Sites, Table, list[int]]:
     """The sites, their table with the columns `more`, and for each row its site's first row."""
-    table = read_table(path, {**_COLUMNS, **more})
+    table = read_table(path, {**_COLUMNS, **more}, max_rows=MAX_SITES)
     table.refuse_misspelt(more)
-    if len(table) > MAX_SITES:
-        raise InputError(f"{path}: over the limit of {MAX_SITES:,} sites.")
     x, y, unit = read_positions(table, None if trace.crs else "metres")
     ids, first = _distinct_sites(table, x, y)
     x, y = x[np.unique(first)], y[np.unique(first)]
@@ -101,8 +101,6 @@ def by_site(table: Table, first: list[int], name: str, values: Floats) -> Floats
 
 def place_sites(trace: Trace, count: int, range_m: float, start_s: float, end_s: float) -> Sites:
     """Put `count` sites on the roads, to cover the traffic of a span and share it out."""
-    if count > MAX_SITES:
-        raise InputError(f"rsus.count: over the limit of {MAX_SITES:,} sites.")
     positions = choose_positions(trace, count, range_m, start_s, end_s)
     positions = positions[np.lexsort(positions.T[::-1])]
     ids = tuple(f"rsu{index}" for index in range(count))

@@ -8,6 +8,7 @@ from wayside.config import Positive
 
 MAX_FRAGMENTS = 64
 """The most fragments in one task."""
+MAX_LEVELS = 32
 MAX_CORES = 4096
 Cores = Annotated[int, Field(ge=1, le=MAX_CORES, strict=True)]
 

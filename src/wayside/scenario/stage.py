@@ -10,6 +10,7 @@ from wayside import config
 from wayside.errors import InputError
 from wayside.jit import Floats
 from wayside.scenario.delays import read_delays
+from wayside.scenario.limits import check_size
 from wayside.scenario.mobility import load_trace
 from wayside.scenario.schema import Scenario
 from wayside.scenario.sites import Sites, place_sites, read_sites
@@ -64,7 +65,9 @@ class Stage:
         tasks, top_level = scenario.workload.tasks, len(scenario.privacy.levels) - 1
         table = read_tasks(tasks, trace, top_level) if tasks else None
         delays_s = read_delays(cloud.delays) if cloud.delays else np.array([cloud.delay_s])
-        return cls(scenario, duration_s, trace, sites, table, delays_s)
+        stage = cls(scenario, duration_s, trace, sites, table, delays_s)
+        check_size(stage)
+        return stage
 
     @cached_property
     def enter_s(self) -> Floats:
@@ -81,6 +84,12 @@ class Stage:
         """How many vehicles are present at once, on average over the run."""
         stays_s = self.leave_s.clip(0, self.duration_s) - self.enter_s.clip(0, self.duration_s)
         return float(stays_s.sum()) / self.duration_s
+
+    @cached_property
+    def most_vehicles(self) -> int:
+        """How many vehicles are present at the run's busiest moment."""
+        start_s = self.scenario.start_s
+        return self.trace.most_at_once(start_s, start_s + self.duration_s)
 
 
 def _duration_s(scenario: Scenario, trace: Trace) -> float:

@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 
 from wayside.errors import InputError
+from wayside.folders import write_whole
 from wayside.keys import commented_toml
-from wayside.scenario.schema import Scenario
-from wayside.scenario.traces import describe_trace, read_trace
-from wayside.scenario.traces.samples import Coordinates
+from wayside.scenario.mobility_schema import Coordinates
+from wayside.scenario.schema import MAX_RSUS, Scenario
+from wayside.scenario.traces import read_trace
 
 _VEHICLES_PER_RSU = 30
 
@@ -22,11 +23,10 @@ def init(
     if file.exists():
         raise InputError(f"{file} exists. Remove it, or choose another --out.")
     if trace:
-        at_once = int(describe_trace(read_trace(trace, coordinates))["most_at_once"] or 0)
+        at_once = read_trace(trace, coordinates).most_at_once()
         values["mobility.trace"] = Path(os.path.relpath(trace, file.resolve().parent)).as_posix()
-        values["rsus.count"] = min(max(8, round(at_once / _VEHICLES_PER_RSU)), 10_000)
+        values["rsus.count"] = min(max(8, round(at_once / _VEHICLES_PER_RSU)), MAX_RSUS)
         if coordinates:
             values["mobility.coordinates"] = coordinates
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(commented_toml(Scenario, values), encoding="utf-8")
+    write_whole(file, commented_toml(Scenario, values).encode())
     return file

@@ -5,18 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 
+from wayside.jit import Floats, Ints
 from wayside.progress import warn
 from wayside.scenario.spans import MAX_FRAGMENTS
 from wayside.scenario.traces import Trace
 from wayside.scenario.traces.tabular import TIME_NAMES
-from wayside.scenario.traces.trace import Floats
 from wayside.tables import Table, read_table
 
-Integers = NDArray[np.int64]
-
+MAX_ROWS = 10_000_000
 MAX_BYTES = 1e15
 MAX_CYCLES = 1e18
 MAX_DEADLINE_S = 1e9
@@ -40,18 +37,18 @@ _COLUMNS = {
 class TaskTable:
     """Arrays by fragment, in order of release. A task's fragments are adjacent, in file order."""
 
-    task: Integers
+    task: Ints
     """An index into `task_ids`, rising from 0."""
     release_s: Floats
     """Seconds since the trace's first sample."""
-    stint: Integers
+    stint: Ints
     size_bytes: Floats
     cycles: Floats
     deadline_s: Floats
     """Counted from the release."""
-    level: Integers
-    true_level: Integers
-    content: Integers
+    level: Ints
+    true_level: Ints
+    content: Ints
     """An index shared by the fragments of one content id, or -1."""
     result_bytes: Floats
     task_ids: tuple[str, ...]
@@ -60,9 +57,9 @@ class TaskTable:
         return len(self.task)
 
 
-def read_tasks(path: str | Path, trace: Trace, levels: int) -> TaskTable:
-    """Read the tasks of `trace`'s vehicles, whose privacy levels go from 0 up to `levels`."""
-    table = read_table(path, _COLUMNS)
+def read_tasks(path: str | Path, trace: Trace, top_level: int) -> TaskTable:
+    """Read the tasks of `trace`'s vehicles, whose privacy levels go from 0 up to `top_level`."""
+    table = read_table(path, _COLUMNS, max_rows=MAX_ROWS)
     table.refuse_misspelt({name: others for name, others in _COLUMNS.items() if name != "date"})
     table.require("time_s", "vehicle", "size_bytes", "cycles", "deadline_s")
     release_s = (table.seconds("time_s", "date") - trace.origin_s).round(6)
@@ -71,8 +68,8 @@ def read_tasks(path: str | Path, trace: Trace, levels: int) -> TaskTable:
     cycles = table.numbers("cycles", above=0, at_most=MAX_CYCLES)
     deadline_s = table.numbers("deadline_s", above=0, at_most=MAX_DEADLINE_S)
     result_bytes = table.numbers("result_bytes", 0, at_least=0, at_most=MAX_BYTES)
-    level = _levels(table, "level", levels)
-    true_level = _levels(table, "true_level", levels) if "true_level" in table else level
+    level = _levels(table, "level", top_level)
+    true_level = _levels(table, "true_level", top_level) if "true_level" in table else level
     stint = _stints(table, trace, vehicle, release_s)
 
     task, task_ids = _tasks(table)
@@ -102,20 +99,15 @@ def read_tasks(path: str | Path, trace: Trace, levels: int) -> TaskTable:
 def _warn_of_doubts(table: Table) -> None:
     if table.unread:
         warn(f"{table.path}: these columns are not used: {', '.join(table.unread):.300}.")
-    repeats = table.frame.select(~pl.struct(pl.all()).is_first_distinct()).to_series().arg_true()
-    if len(repeats):
-        warn(
-            f"{table.path}, {table.line_word} {table.lines[repeats[0]]}: this row repeats an "
-            f"earlier one ({len(repeats):,} in all). Each counts as more work; remove any slips."
-        )
+    table.warn_of_repeats("Each counts as more work")
 
 
-def _levels(table: Table, name: str, levels: int) -> Integers:
+def _levels(table: Table, name: str, top_level: int) -> Ints:
     """An absent column is all public, but an empty cell is not taken to be."""
-    return table.integers(name, None if name in table else 0, at_least=0, at_most=levels)
+    return table.integers(name, None if name in table else 0, at_least=0, at_most=top_level)
 
 
-def _tasks(table: Table) -> tuple[Integers, tuple[str, ...]]:
+def _tasks(table: Table) -> tuple[Ints, tuple[str, ...]]:
     if "task" not in table:
         return np.arange(len(table)), tuple(map(str, range(len(table))))
     table.refuse(~table.filled("task"), "task", "is empty. Name every row's task, or none")
@@ -129,20 +121,20 @@ def _tasks(table: Table) -> tuple[Integers, tuple[str, ...]]:
     return task, task_ids
 
 
-def _vehicles(table: Table, trace: Trace) -> Integers:
+def _vehicles(table: Table, trace: Trace) -> Ints:
     table.refuse(~table.filled("vehicle"), "vehicle", "is empty. Fill it in")
     codes, names = table.codes("vehicle")
     indices = {name: index for index, name in enumerate(trace.vehicle_ids)}
     vehicle = np.array([indices.get(name, -1) for name in names])[codes]
     if (vehicle < 0).any():
         row = int(vehicle.argmin())
-        close = difflib.get_close_matches(names[codes[row]], trace.vehicle_ids[:10_000], 3, 0)
+        close = difflib.get_close_matches(names[codes[row]][:100], trace.vehicle_ids[:10_000], 3, 0)
         known = ", ".join(map(repr, close))
         raise table.error(row, "vehicle", f"is an unknown vehicle. The trace has ids like {known}")
     return vehicle
 
 
-def _stints(table: Table, trace: Trace, vehicle: Integers, release_s: Floats) -> Integers:
+def _stints(table: Table, trace: Trace, vehicle: Ints, release_s: Floats) -> Ints:
     stint = trace.stints_at(vehicle, release_s)
     if (stint < 0).any():
         row = int(stint.argmin())
@@ -160,7 +152,7 @@ def _stints(table: Table, trace: Trace, vehicle: Integers, release_s: Floats) ->
 
 
 def _refuse_disagreement(
-    table: Table, group_name: str, group: Integers, name: str, values: Floats | Integers
+    table: Table, group_name: str, group: Ints, name: str, values: Floats | Ints
 ) -> None:
     """Rows of one group (-1 is none) must have the value of its first row."""
     _, first, inverse = np.unique(group, return_index=True, return_inverse=True)

@@ -13,9 +13,8 @@ from wayside.scenario.stage import Stage
 from wayside.scenario.task_table import TaskTable
 from wayside.scenario.workload_schema import TaskType, Workload
 
-MAX_TASKS = 2 * 10**9
-MAX_TASKS_IN_A_SLOT = 250_000
 _BATCH_TASKS = 8192
+_RUSH = 32  # the most times its usual size that a batch grows, in the run's busiest moment
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,6 @@ class Batch:
 def batches(stage: Stage, seed: int) -> Iterator[Batch]:
     if stage.task_table is not None:
         return _from_table(stage, stage.task_table)
-    _check_size(stage)
     return _generated(stage, seed)
 
 
@@ -97,19 +95,6 @@ def _from_table(stage: Stage, table: TaskTable) -> Iterator[Batch]:
         )
 
 
-def _check_size(stage: Stage) -> None:
-    tasks_hz = expected_tasks(stage) / stage.duration_s
-    for span_s, limit, name in (
-        (stage.duration_s, MAX_TASKS, "run"),
-        (min(stage.scenario.slot_s, stage.duration_s), MAX_TASKS_IN_A_SLOT, "slot"),
-    ):
-        if tasks_hz * span_s > limit:
-            raise InputError(
-                f"workload.rate_hz: this makes {tasks_hz * span_s:,.0f} tasks in a {name}, past "
-                f"the limit of {limit:,}. Lower the rate, or shorten the {name}."
-            )
-
-
 def _generated(stage: Stage, seed: int) -> Iterator[Batch]:
     workload = stage.scenario.workload
     rng = np.random.default_rng([seed, 1])
@@ -159,9 +144,10 @@ def _generated(stage: Stage, seed: int) -> Iterator[Batch]:
 def _windows(stage: Stage) -> Iterator[tuple[float, float]]:
     """Stretches of about one batch. With bursts, each holds whole periods."""
     workload = stage.scenario.workload
-    window_s = _BATCH_TASKS / max(stage.mean_vehicles * workload.rate_hz, 1e-9)
+    vehicles = max(stage.mean_vehicles, stage.most_vehicles / _RUSH)
+    window_s = _BATCH_TASKS / max(vehicles * workload.rate_hz, 1e-9)
     if workload.arrivals == "bursty":
-        periods = min(window_s / workload.burst_s, 8 * _BATCH_TASKS / max(stage.mean_vehicles, 1))
+        periods = min(window_s / workload.burst_s, 8 * _BATCH_TASKS / max(vehicles, 1))
         window_s = workload.burst_s * max(1, int(periods))
     end_s = min(stage.duration_s, float(stage.leave_s.max()))
     for i in range(math.ceil(end_s / window_s)):

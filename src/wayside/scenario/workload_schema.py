@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from wayside.config import InputPath, NonNegative, Positive, Section
-from wayside.scenario.spans import FragmentSpan, Span
+from wayside.scenario.spans import MAX_LEVELS, FragmentSpan, Span
 
 
 class TaskType(Section):
@@ -27,7 +27,7 @@ class TaskType(Section):
     """Size of each fragment's result."""
     deadline_s: Positive | Literal["local"]
     """Time allowed from release. With `local`, what the vehicle would take by itself when idle."""
-    levels: tuple[NonNegative, ...] = (1.0,)
+    levels: Annotated[tuple[NonNegative, ...], Field(max_length=MAX_LEVELS)] = (1.0,)
     """Weights of the true privacy levels of its fragments, from level 0."""
     contents: Annotated[int, Field(ge=0, le=1_000_000, strict=True)] = 0
     """Its fragments come from a catalogue of this many items; with 0, none repeats."""
@@ -104,7 +104,7 @@ class Workload(Section):
     """Tasks for each vehicle and second, on average."""
     arrivals: Literal["poisson", "bursty", "periodic"] = "poisson"
     """With `periodic`, all vehicles release a task together, once a period."""
-    burst_s: Annotated[float, Field(ge=0.01, strict=True)] = 2.0
+    burst_s: Annotated[float, Field(ge=0.01, le=1e7, strict=True)] = 2.0
     """With bursty arrivals, each vehicle is busy or quiet for this long at a time."""
     burst_share: Annotated[float, Field(ge=0.001, le=1, strict=True)] = 0.25
     """With bursty arrivals, the share of time that a vehicle is busy."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import mode
 
 from wayside.errors import InputError
+from wayside.tables.limits import MAX_COLUMNS
 
 Aliases = Mapping[str, Sequence[str]]
 """For each column wanted, its other names. Of several that a file has, the first listed wins."""
@@ -18,6 +19,7 @@ Aliases = Mapping[str, Sequence[str]]
 WHITESPACE = " "
 _SEPARATORS = ("\t", ";", ",", "|", WHITESPACE)
 _HEAD_LINES = 100
+_HEAD_CELLS = 100_000
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def find_header(path: Path, text: str, columns: Aliases | None) -> Header:
     known = {plain_name(n) for name, others in (columns or {}).items() for n in (name, *others)}
     splits = {separator: list(_filled_rows(head, separator)) for separator in _SEPARATORS}
     if not any(splits.values()):
-        raise InputError(f"{path}: the file is empty.")
+        raise InputError(f"{path}: the file is empty, or starts with no row of a table.")
     named = [
         (-len(known.intersection(map(plain_name, row.cells))), row.last_line, rank, index)
         for rank, rows in enumerate(splits.values())
@@ -96,8 +98,12 @@ def find_header(path: Path, text: str, columns: Aliases | None) -> Header:
 def _filled_rows(head: str, separator: str) -> Iterator[_Row]:
     reader = split_rows(single_spaced(head) if separator == WHITESPACE else head, separator)
     try:
+        seen = 0
         for cells in reader:
-            row = _Row(reader.line_num, [cell.strip() for cell in cells])
+            if seen > _HEAD_CELLS:
+                return
+            row = _Row(reader.line_num, [cell.strip() for cell in cells[: MAX_COLUMNS + 1]])
+            seen += len(row.cells)
             if row.filled and not re.fullmatch("sep=.?", separator.join(cells)):
                 yield row
     except csv.Error:  # a cell too long to be one: this is not the separator
@@ -125,6 +131,8 @@ def _by_shape(splits: dict[str, list[_Row]], known: set[str]) -> tuple[str, int]
 
 def choose_columns(path: Path, names: Sequence[str], columns: Aliases | None) -> dict[str, int]:
     """Where each wanted column is. With no `columns`, every named column is wanted."""
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"{path}: over the limit of {MAX_COLUMNS:,} columns. Use a part of it.")
     spell = str.strip if columns is None else plain_name
     places: dict[str, list[int]] = {}
     for place, name in enumerate(names):
@@ -135,7 +143,9 @@ def choose_columns(path: Path, names: Sequence[str], columns: Aliases | None) ->
     for name, others in columns.items():
         found = next((places[n] for n in map(spell, (name, *others)) if n in places), [])
         if len(found) > 1:
-            raise InputError(f"{path}: two columns are called {names[found[0]]!r}. Rename one.")
+            raise InputError(
+                f"{path}: two columns are called {names[found[0]]!r:.100}. Rename one."
+            )
         if found:
             chosen[name] = found[0]
     return chosen

@@ -8,15 +8,23 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 from numpy.typing import NDArray
 
 from wayside.errors import InputError
+from wayside.progress import warn
 from wayside.tables import numbers, times
 from wayside.tables.header import Aliases, plain_name
 from wayside.tables.numbers import CellError, Marks, refuse_first
 
 _LARGEST_INTEGER = 2.0**53
 _LARGEST_TIME = 1e20
+
+
+def trimmed(cells: pl.DataFrame) -> pl.DataFrame:
+    """The cells as a `Table` holds them: text without blanks round it, and null where empty."""
+    stripped = cells.lazy().with_columns(cs.string().str.strip_chars())
+    return stripped.with_columns(pl.when(cs.string() != "").then(cs.string())).collect()
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,14 @@ class Table:
         """What the file calls the column `name`."""
         return self.header[self.places[name]]
 
+    def column(self, wanted: str) -> str:
+        """The table's own spelling of a column that a user names, in any case or punctuation."""
+        if wanted not in self:
+            alike = [name for name in self.names if plain_name(name) == plain_name(wanted)]
+            wanted = alike[0] if len(alike) == 1 else wanted
+        self.require(wanted)
+        return wanted
+
     def where(self, keep: NDArray[np.bool_]) -> "Table":
         """The rows that `keep` marks."""
         return replace(self, frame=self.frame.filter(keep), lines=self.lines[keep])
@@ -83,14 +99,23 @@ class Table:
                     "If it is something else, give it a name less like that."
                 )
 
+    def warn_of_repeats(self, effect: str) -> None:
+        """Name the first row that equals an earlier one, where that may or may not be a slip."""
+        repeats = self.frame.select(~pl.struct(pl.all()).is_first_distinct()).to_series().arg_true()
+        if len(repeats):
+            warn(
+                f"{self.place(repeats[0])}: this row repeats an earlier one ({len(repeats):,} in "
+                f"all). {effect}; remove any slips."
+            )
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, {self.line_word} {self.lines[row]}"
+
     def error(self, row: int, name: str, problem: str) -> InputError:
         """An error about one cell. `problem` follows its value, as in "is too low. Raise it"."""
         value = self.frame[name].slice(int(row), 1).cast(pl.String).item()
         shown = "the cell" if value is None else repr(value[:60])
-        return InputError(
-            f"{self.path}, {self.line_word} {self.lines[row]}, "
-            f"column {self.heading(name)}: {shown} {problem}."
-        )
+        return InputError(f"{self.place(row)}, column {self.heading(name)}: {shown} {problem}.")
 
     def refuse(self, bad: NDArray[np.bool_], name: str, problem: str) -> None:
         """Raise `error` for the first row that `bad` marks, if any."""

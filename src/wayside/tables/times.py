@@ -3,7 +3,9 @@
 import re
 from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from wayside.tables.numbers import CellError, refuse_first
 
@@ -38,6 +40,13 @@ def unix_unit_s(values: pl.Series) -> float:
     middle = values.median()
     size = middle if isinstance(middle, float) else 0.0
     return next((unit for unit in (1e-9, 1e-6, 1e-3) if size * unit > 1e8), 1.0)
+
+
+def could_be_serial_days(values: NDArray[np.float64]) -> bool:
+    """Whether numbers are what a spreadsheet makes of times from 1970 to 2100 in a plain cell."""
+    some = values[:: len(values) // 1000 + 1]
+    finer_than_ms = np.abs(some - some.round(3)).max() > 1e-7
+    return bool(values.min() > 25_569 and values.max() < 73_051 and finer_than_ms)
 
 
 def is_compact(cells: pl.Series) -> bool:

@@ -1,7 +1,6 @@
 """Mobility traces: SUMO FCD, ns-2 and tables of positions, all read into one `Trace`."""
 
 from wayside.scenario.traces.reader import describe_trace, read_trace
-from wayside.scenario.traces.samples import Coordinates
 from wayside.scenario.traces.trace import Trace
 
-__all__ = ["Coordinates", "Trace", "describe_trace", "read_trace"]
+__all__ = ["Trace", "describe_trace", "read_trace"]

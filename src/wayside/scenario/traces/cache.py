@@ -4,23 +4,45 @@ import contextlib
 import hashlib
 import json
 import os
-import tempfile
+import uuid
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
+from numpy.typing import NDArray
 
+from wayside.errors import InputError
+from wayside.progress import warn
 from wayside.scenario.traces.trace import Trace
 
 FORMAT = 1
-MIN_FILE_BYTES = 1 << 20
+MIN_FILE_BYTES = 256 << 10
 """A smaller file is parsed about as fast as its entry is read."""
 MAX_CACHE_BYTES = 4 << 30
 _ARRAYS = ("stint_vehicle", "offsets", "time_s", "x_m", "y_m")
 
 
-def entry_for(path: Path, *options: object) -> Path:
+def cached(path: Path, parse: Callable[[], Trace], *options: object) -> Trace:
+    """What `parse` gives for `path` and `options`, from an earlier run if there was one."""
+    before = path.stat()
+    entry = _entry_for(path, *options)
+    trace = _load(entry)
+    if trace is None:
+        trace = parse()
+        after = path.stat()
+        if (after.st_ctime_ns, after.st_size) != (before.st_ctime_ns, before.st_size):
+            raise InputError(f"{path}: it changed while it was read. Wait until it is written.")
+        try:
+            _store(entry, trace)
+        except OSError as error:
+            warn(f"{path} will be parsed again next time, as it could not be cached: {error}")
+    return trace
+
+
+def _entry_for(path: Path, *options: object) -> Path:
     """Where `path` is kept, as read with `options` by this very source code."""
     here = Path(__file__).parent
     digest = hashlib.sha256(repr(options).encode())
@@ -32,28 +54,38 @@ def entry_for(path: Path, *options: object) -> Path:
     return Path(folder, "traces", f"v{FORMAT}-{digest.hexdigest()[:32]}.npz")
 
 
-def load(entry: Path) -> Trace | None:
+def _load(entry: Path) -> Trace | None:
     """The trace in `entry`, unless it is absent or damaged."""
     try:
-        with entry.open("rb") as file, np.load(file) as stored:
-            ids, origin_s, crs = json.loads(stored["about"].tobytes())
-            arrays = {name: stored[name] for name in _ARRAYS}
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        with zipfile.ZipFile(entry) as stored:
+            ids, origin_s, crs = json.loads(_array(stored, "about").tobytes())
+            arrays = {name: _array(stored, name) for name in _ARRAYS}
+    except Exception:  # zipfile and NumPy meet damage with errors of a dozen types
         return None
     with contextlib.suppress(OSError):
         entry.touch()
     return Trace(tuple(ids), **arrays, origin_s=origin_s, crs=crs)
 
 
-def store(entry: Path, trace: Trace) -> None:
+def _array(stored: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    with stored.open(f"{name}.npy") as member:
+        array = np.lib.format.read_array(member)
+        if member.read(1):  # zipfile compares its checksum only at a member's end
+            raise ValueError(f"{name} is longer than it declares")
+    return array
+
+
+def _store(entry: Path, trace: Trace) -> None:
     """Write `entry` whole or not at all, and drop the entries longest unused if space is short."""
     about = json.dumps([trace.vehicle_ids, trace.origin_s, trace.crs]).encode()
     arrays = {name: getattr(trace, name) for name in _ARRAYS}
     entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with tempfile.TemporaryDirectory(dir=entry.parent) as folder:
-        draft = Path(folder, entry.name)
+    draft = entry.with_stem(f"{entry.stem}-{uuid.uuid4().hex}")  # if left by a kill, it ages out
+    try:
         np.savez(draft, about=np.frombuffer(about, dtype=np.uint8), **arrays)
         draft.replace(entry)
+    finally:
+        draft.unlink(missing_ok=True)
     with contextlib.suppress(FileNotFoundError):  # another run is tidying up too
         kept_bytes = 0
         for other in sorted(entry.parent.glob("v*-*.npz"), key=os.path.getmtime, reverse=True):

@@ -3,7 +3,8 @@
 import numpy as np
 
 from wayside.errors import InputError
-from wayside.scenario.traces.samples import Coordinates, Samples
+from wayside.scenario.mobility_schema import Coordinates
+from wayside.scenario.traces.samples import Samples
 from wayside.scenario.traces.trace import Floats
 from wayside.tables import Table
 

@@ -19,7 +19,8 @@ from wayside.scenario.traces.coordinates import could_be_degrees, read_positions
 from wayside.scenario.traces.samples import Collector, Samples
 from wayside.scenario.traces.trace import Floats
 from wayside.tables import Table
-from wayside.tables.files import BLOCK_BYTES, MAX_LINE_BYTES, Advance, open_bytes
+from wayside.tables.files import BLOCK_BYTES, Advance, open_bytes
+from wayside.tables.limits import MAX_LINE_BYTES
 
 _READ = ("id", "x", "y", "speed")
 _MAX_DEPTH = 20
@@ -52,7 +53,7 @@ class _Document:
         self.asked_for_degrees: bool | None = None
         """What the settings that SUMO puts in the opening comment say, if they are there."""
         self._path = path
-        self._line = 1
+        self._line, self._fed_bytes = 1, 0
         self._open: list[str] = []
         self._last_probe = ""
         self._steps: list[tuple[str | None, int]] = []
@@ -117,6 +118,10 @@ class _Document:
         except (expat.ExpatError, ValueError, LookupError) as error:  # the last two: its encoding
             cause = str(error).partition(": line")[0]
             raise self._error(f"not valid XML ({cause}). Make or copy the file again") from None
+        self._fed_bytes += len(data)
+        if self._fed_bytes - self._parser.CurrentByteIndex > MAX_LINE_BYTES:  # expat holds all that
+            limit = f"the limit of {MAX_LINE_BYTES >> 20} MB"
+            raise self._error(f"a tag or comment runs on past {limit}. Close or remove it")
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         line = self._parser.CurrentLineNumber

@@ -1,15 +1,21 @@
 """ns-2 movement scripts: `set X_` and `setdest` commands."""
 
 import math
+from itertools import chain, groupby
+from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from wayside.errors import InputError
-from wayside.scenario.traces.samples import MAX_SAMPLES, Collector, Samples, too_large
+from wayside.scenario.traces.coordinates import MAX_COORDINATE_M
+from wayside.scenario.traces.samples import Collector, Samples
 from wayside.scenario.traces.trace import TICK_S
 from wayside.tables.files import Advance, text_blocks
+
+MAX_COMMANDS = 20_000_000
 
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
 _COMMAND = (
@@ -25,13 +31,28 @@ Point = tuple[float, float, float]
 """A time, an x and a y."""
 
 
+class _Command(NamedTuple):
+    """A `set`, with an axis and a value, or a `setdest`, with the rest."""
+
+    line: int
+    node: str
+    time: float
+    axis: str | None
+    value: float
+    x: float
+    y: float
+    speed: float
+
+
 def read_ns2(path: Path, advance: Advance) -> Samples:
     blocks, count = [], 0
     for line, text in text_blocks(path, advance):
         blocks.append(_commands(path, line, text))
         count += len(blocks[-1])
-        if count > MAX_SAMPLES:
-            raise too_large(path)
+        if count > MAX_COMMANDS:
+            raise InputError(
+                f"{path}: over the limit of {MAX_COMMANDS:,} commands. Use SUMO's FCD."
+            )
     commands = pl.concat(blocks).filter(pl.col("axis").ne_missing("Z"))
     moves = commands.filter(pl.col("axis").is_null())
     if moves.is_empty():
@@ -40,13 +61,17 @@ def read_ns2(path: Path, advance: Advance) -> Samples:
     if _is_recording(commands, moves):
         collector.add(moves["node"], moves["time"], moves["x"], moves["y"], moves["speed"])
         return collector.samples("sumo", "metres")
-    nodes = commands.sort("time", maintain_order=True).partition_by("node")
-    routes = [_route(path, node) for node in nodes]
-    end_s = max((route[-1][0] for route in routes), default=0.0)
-    for node, route in zip(nodes, routes, strict=True):
+    nodes = commands.sort("time", maintain_order=True).sort(
+        pl.col("line").first().over("node"), maintain_order=True
+    )
+    rows = map(_Command._make, nodes.select(_Command._fields).iter_rows())
+    routes = {node: _route(path, list(own)) for node, own in groupby(rows, attrgetter("node"))}
+    end_s = max(route[-1][0] for route in routes.values())
+    for route in routes.values():
         _extend(route, (end_s, *route[-1][1:]))
-        time_s, x, y = np.array(route).T
-        collector.add(pl.repeat(node["node"][0], len(route), eager=True), time_s, x, y, np.nan)
+    time_s, x, y = np.array(list(chain.from_iterable(routes.values()))).T
+    owner = np.arange(len(routes)).repeat([len(route) for route in routes.values()])
+    collector.add(pl.Series(list(routes)).gather(owner), time_s, x, y, np.nan)
     return collector.samples("waypoints", "metres")
 
 
@@ -59,11 +84,13 @@ def _commands(path: Path, first_line: int, text: str) -> pl.DataFrame:
         pl.col("node").is_null()
         | (pl.col("time").is_null() != pl.col("quote").is_null())
         | (pl.min_horizontal("time", "speed") < 0)
+        | (pl.max_horizontal(pl.col("value", "x", "y").abs()) > MAX_COORDINATE_M)
     )
     if len(bad):
         raise InputError(
-            f"{path}, line {bad['line'][0]}: {bad['text'][0][:80]!r} is cut off, or no movement "
-            'command. Write $node_(0) set X_ 1.5, or $ns_ at 2 "$node_(0) setdest X Y SPEED".'
+            f"{path}, line {bad['line'][0]}: {bad['text'][0][:80]!r} is cut off, out of range or "
+            "no movement command. Write $node_(0) set X_ 1.5, or "
+            '$ns_ at 2 "$node_(0) setdest X Y SPEED".'
         )
     untimed = pl.when(pl.col("axis").is_null()).then(0.0).otherwise(_BEFORE_THE_START)
     return commands.drop("text", "quote").with_columns(pl.col("time").fill_null(untimed))
@@ -83,18 +110,19 @@ def _is_recording(commands: pl.DataFrame, moves: pl.DataFrame) -> bool:
     return on_the_beat and bool(starts["value"].fill_null(False).all())
 
 
-def _route(path: Path, node: pl.DataFrame) -> list[Point]:
+def _route(path: Path, commands: list[_Command]) -> list[Point]:
     """The corners of one node's way, as ns-2 drives it."""
-    start = dict(node.filter(pl.col("time") < 0).select("axis", "value").iter_rows())
+    start = {each.axis: each.value for each in commands if each.time < 0}
     if len(start) < 2:
         raise InputError(
-            f"{path}, line {node['line'][0]}: node {node['node'][0]} has no starting point. "
+            f"{path}, line {commands[0].line}: node {commands[0].node:.100} has no starting point. "
             "Give it a 'set X_' and a 'set Y_'."
         )
     route: list[Point] = [(0.0, start["X"], start["Y"])]
-    timed = node.filter(pl.col("time") >= 0).select("time", "axis", "value", "x", "y", "speed")
     arrival: Point | None = None
-    for time_s, axis, value, to_x, to_y, speed_mps in timed.iter_rows():
+    for _, _, time_s, axis, value, to_x, to_y, speed_mps in commands:
+        if time_s < 0:
+            continue
         _drive(route, arrival, time_s)
         now_s, x, y = route[-1]
         arrival = None

@@ -2,23 +2,23 @@
 
 import codecs
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from wayside.errors import InputError
-from wayside.progress import progress, warn
+from wayside.progress import progress
+from wayside.scenario.mobility_schema import Coordinates
 from wayside.scenario.traces import cache
 from wayside.scenario.traces.coordinates import project_samples, settle_coordinates
 from wayside.scenario.traces.fcd import read_fcd
 from wayside.scenario.traces.ns2 import read_ns2
-from wayside.scenario.traces.samples import Coordinates, Samples
+from wayside.scenario.traces.samples import Samples
 from wayside.scenario.traces.stints import build_trace, drop_repeats, sort_samples
 from wayside.scenario.traces.tabular import read_tabular
 from wayside.scenario.traces.trace import Trace
-from wayside.tables.files import Advance, first_bytes
-
-MAX_FILE_BYTES = 32 << 30
+from wayside.tables.files import Advance, first_bytes, size_of
 
 
 def read_trace(
@@ -34,30 +34,16 @@ def read_trace(
         raise InputError(f"coordinates must be metres or degrees, not {coordinates!r}.")
     if max_gap_s is not None and not max_gap_s > 0:
         raise InputError(f"max_gap_s must be above 0, not {max_gap_s}.")
-    head = first_bytes(path, 1 << 16)
-    before = path.stat()
-    if before.st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path}: over the limit of {MAX_FILE_BYTES >> 30} GB. Use a part of it.")
-    if before.st_size < cache.MIN_FILE_BYTES:
-        return _parse(path, head, coordinates, max_gap_s)
-    entry = cache.entry_for(path, coordinates, max_gap_s)
-    trace = cache.load(entry)
-    if trace is None:
-        trace = _parse(path, head, coordinates, max_gap_s)
-        after = path.stat()
-        if (after.st_ctime_ns, after.st_size) != (before.st_ctime_ns, before.st_size):
-            raise InputError(f"{path}: it changed while it was read. Wait until it is written.")
-        try:
-            cache.store(entry, trace)
-        except OSError as error:
-            warn(f"{path} will be parsed again next time, as it could not be cached: {error}")
-    return trace
+    size = size_of(path)
+    with progress(f"Reading {path.name}", size) as advance:
+        parse = partial(_parse, path, advance, coordinates, max_gap_s)
+        if size < cache.MIN_FILE_BYTES:
+            return parse()
+        return cache.cached(path, parse, coordinates, max_gap_s)
 
 
 def describe_trace(trace: Trace) -> dict[str, int | float | str | None]:
     """The facts that `wayside trace` prints."""
-    begun = np.arange(1, trace.stints + 1)
-    ended = np.searchsorted(np.sort(trace.leave_s), trace.enter_s, "left")
     return {
         "vehicles": len(trace.vehicle_ids),
         "samples": trace.samples,
@@ -65,30 +51,27 @@ def describe_trace(trace: Trace) -> dict[str, int | float | str | None]:
         "width_m": round(float(np.ptp(trace.x_m)), 3),
         "height_m": round(float(np.ptp(trace.y_m)), 3),
         "stints": trace.stints,
-        "most_at_once": int((begun - ended).max()),
+        "most_at_once": trace.most_at_once(),
         "origin_s": trace.origin_s,
         "crs": trace.crs,
     }
 
 
 def _parse(
-    path: Path, head: bytes, coordinates: Coordinates | None, max_gap_s: float | None
+    path: Path, advance: Advance, coordinates: Coordinates | None, max_gap_s: float | None
 ) -> Trace:
-    with progress(f"Reading {path.name}", path.stat().st_size) as advance:
-        samples = _read_samples(path, head, advance, coordinates)
-        sort_samples(samples)
-        samples.coordinates = settle_coordinates(samples, coordinates)
-        crs = project_samples(samples) if samples.coordinates == "degrees" else None
-        drop_repeats(samples)
-        return build_trace(samples, crs, max_gap_s)
+    samples = _read_samples(path, advance, coordinates)
+    sort_samples(samples)
+    samples.coordinates = settle_coordinates(samples, coordinates)
+    crs = project_samples(samples) if samples.coordinates == "degrees" else None
+    drop_repeats(samples)
+    return build_trace(samples, crs, max_gap_s)
 
 
-def _read_samples(
-    path: Path, head: bytes, advance: Advance, coordinates: Coordinates | None
-) -> Samples:
-    head = head.removeprefix(codecs.BOM_UTF8)
+def _read_samples(path: Path, advance: Advance, coordinates: Coordinates | None) -> Samples:
+    head = first_bytes(path, 1 << 16).removeprefix(codecs.BOM_UTF8)
     if head.lstrip().startswith(b"<"):
         return read_fcd(path, advance)
-    if re.search(rb"(?m)^[ \t]*\$(node_?\(|ns_\s)", head):
+    if re.search(rb"(?:^|[\r\n])[ \t]*\$(node_?\(|ns_\s)", head):
         return read_ns2(path, advance)
     return read_tabular(path, advance, coordinates)

@@ -10,14 +10,15 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from wayside.errors import InputError
+from wayside.scenario.mobility_schema import Coordinates
 from wayside.scenario.traces.trace import Floats
-from wayside.tables.reader import MAX_ROWS
+from wayside.tables.limits import MAX_ROWS
 
 MAX_SAMPLES = MAX_ROWS
 MAX_VEHICLES = 5_000_000
+MAX_ID_CHARS = 200
 MAX_TIME_S = 1e11
 
-Coordinates = Literal["metres", "degrees"]
 Source = Literal["sumo", "waypoints", "measured"]
 """SUMO skips no step; waypoints are as far apart as they like; measured fixes may be lost."""
 
@@ -59,6 +60,10 @@ class Collector:
         self, ids: pl.Series, time_s: ArrayLike, x: ArrayLike, y: ArrayLike, speed_mps: ArrayLike
     ) -> None:
         names = ids.unique(maintain_order=True)
+        if (names.str.len_chars() > MAX_ID_CHARS).any():
+            raise InputError(
+                f"{self._path}: a vehicle's id is over the limit of {MAX_ID_CHARS} characters."
+            )
         known = self._indices
         indices = np.array([known.setdefault(name, len(known)) for name in names.to_list()])
         vehicle = indices[ids.cast(pl.Enum(names)).to_physical().to_numpy()]
@@ -69,7 +74,10 @@ class Collector:
                 )
             column.frombytes(block.view(np.uint8).data)
         if len(self) > MAX_SAMPLES or len(self._indices) > MAX_VEHICLES:
-            raise too_large(self._path)
+            raise InputError(
+                f"{self._path}: over the limit of {MAX_SAMPLES:,} samples or {MAX_VEHICLES:,} "
+                "vehicles. Use a shorter span of time, or fewer samples a second."
+            )
 
     def __len__(self) -> int:
         return len(self._columns[0])
@@ -81,10 +89,3 @@ class Collector:
         columns = [np.frombuffer(column, dtype=column.typecode) for column in self._columns]
         del self._columns
         return Samples(self._path, source, coordinates, tuple(self._indices), *columns)
-
-
-def too_large(path: Path) -> InputError:
-    return InputError(
-        f"{path}: over the limit of {MAX_SAMPLES:,} samples or {MAX_VEHICLES:,} vehicles. "
-        "Use a shorter span of time, or fewer samples a second."
-    )

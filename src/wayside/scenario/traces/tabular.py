@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 
 from wayside.errors import InputError
 from wayside.progress import warn
+from wayside.scenario.mobility_schema import Coordinates
 from wayside.scenario.traces.coordinates import POSITION_COLUMNS, read_positions
-from wayside.scenario.traces.samples import Collector, Coordinates, Samples
+from wayside.scenario.traces.samples import Collector, Samples
 from wayside.tables import Table, plain_name, read_blocks
 from wayside.tables.files import Advance
+from wayside.tables.times import could_be_serial_days, unit_s
 
 TIME_NAMES = (
     *("time_s", "timestep_time", "timestamp", "datetime", "time", "t", "seconds", "time_sec"),
@@ -58,7 +60,16 @@ def read_tabular(path: Path, advance: Advance, coordinates: Coordinates | None) 
             f"{path}: there are no vehicles in it; a row with no lane is a pedestrian. "
             "For a mesoscopic run, have SUMO write XML."
         )
-    return collector.samples("sumo" if from_sumo else "measured", told)
+    samples, heading = (
+        collector.samples("sumo" if from_sumo else "measured", told),
+        table.heading("time_s"),
+    )
+    if unit_s(heading) is None and could_be_serial_days(samples.time_s):
+        raise InputError(
+            f"{path}, column {heading}: {samples.time_s[0]:.15g} could be seconds, or a "
+            "spreadsheet's count of days. Call the column time_s, or save it as dates and times."
+        )
+    return samples
 
 
 def _is_from_sumo(table: Table) -> bool:

@@ -53,6 +53,12 @@ class Trace:
     def stints(self) -> int:
         return len(self.stint_vehicle)
 
+    def most_at_once(self, start_s: float = 0.0, end_s: float = np.inf) -> int:
+        """The most vehicles that are present together at some time of a span."""
+        present = (self.enter_s <= end_s) & (self.leave_s >= start_s)
+        ended = np.sort(self.leave_s[present]).searchsorted(self.enter_s[present])
+        return int((np.arange(len(ended)) + 1 - ended).max(initial=0))
+
     def positions_at(self, time_s: float) -> tuple[NDArray[np.int64], Floats, Floats]:
         """The stints under way at `time_s`, their ends included, and their x and y."""
         present = np.flatnonzero((self.enter_s <= time_s) & (time_s <= self.leave_s))
