@@ -5,7 +5,7 @@ from scipy.stats import binomtest
 
 from wayside.studies.planning.confidence import BATCHES, fewest_tasks, upper_limit
 
-SEEDS, STEPS, TASKS, RATE = 3, 40, 200, 0.01
+SEEDS, STEPS, TASKS, RATE = 3, 200 // BATCHES, 200, 0.01
 """A batch has STEPS seconds of TASKS tasks each."""
 
 
@@ -38,7 +38,7 @@ def test_the_limit_holds_when_misses_come_in_spells(
     memory_s, time_spread, seed_spread, binomial_fails
 ):
     """The miss rate is log-normal, with a part that drifts in time and a part fixed by the seed."""
-    rng, repeats, kept = np.random.default_rng(0), 1000, np.exp(-1 / memory_s)
+    rng, repeats, kept = np.random.default_rng(0), 2000, np.exp(-1 / memory_s)
     shocks = rng.standard_normal((repeats, 1, 200 + BATCHES * STEPS))
     drift = lfilter([(1 - kept**2) ** 0.5], [1, -kept], shocks)[..., 200:]
     log = time_spread * drift + seed_spread * rng.standard_normal((repeats, SEEDS, 1))
@@ -47,8 +47,8 @@ def test_the_limit_holds_when_misses_come_in_spells(
     tasks = np.full((SEEDS, BATCHES), float(TASKS * STEPS))
 
     limits = np.array([upper_limit(each, tasks) for each in misses])
-    # Spells a tenth as long as the window are past what it can measure; see docs/planning.md.
-    assert np.mean(limits >= RATE) >= (0.93 if memory_s < 20 else 0.9)
+    covered = int(np.sum(limits >= RATE))
+    assert binomtest(covered, repeats, 0.95, alternative="less").pvalue > 0.05
     assert np.median(limits) < 1.6 * RATE
     means = misses.mean(axis=(1, 2)) / (TASKS * STEPS)
     binomial = means + 1.645 * np.sqrt(means / tasks.sum())

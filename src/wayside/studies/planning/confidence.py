@@ -6,31 +6,57 @@ batch of time, and the error comes from how those differ.
 """
 
 import math
+from typing import NamedTuple
 
 from scipy.special import betaincinv, ndtri, stdtrit
 
 from wayside.jit import Floats
 
 CONFIDENCE = 0.95
-BATCHES = 5
-_MOST_CORRELATION = 0.5
+BATCHES = 8
+_LONGEST_MEMORY = 0.1
+"""The limit allows for a miss rate whose correlation falls by e in this share of the window. So
+short a window cannot measure that time, and a limit that tries to is too often too low."""
+_SKEW = 0.5
+"""A window that happens to miss the worst spells shows both a low mean and a small spread. So a
+margin grows by this much of its own ratio to the mean, up to a ratio of 1."""
+
+
+class Margins(NamedTuple):
+    """The parts of a limit's distance from the mean, each by Student's t."""
+
+    time: float
+    seeds: float
 
 
 def upper_limit(totals: Floats, tasks: Floats) -> float:
     """The limit for the mean of a quantity from 0 to 1, from its `totals` over `tasks`.
 
     It is Clopper and Pearson's, for as many independent tasks as would give the same margin (after
-    Korn and Graubard). That suits rare misses, whose error is skewed, and holds when none is seen.
+    Korn and Graubard). That suits rare misses, and holds when none is seen.
     """
     count = float(tasks.sum())
     mean = float(totals.sum()) / count
     if mean >= 1:
         return 1.0
-    variance, freedom = _variance_of_mean((totals - mean * tasks) / tasks.mean())
-    if variance > 0:
-        widening = stdtrit(freedom, CONFIDENCE) / ndtri(CONFIDENCE)
-        count = min(count, mean * (1 - mean) / variance / widening**2)
+    if margin := math.hypot(*margins(totals, tasks)):
+        margin *= 1 + _SKEW * min(margin / mean, 1)
+        count = min(count, mean * (1 - mean) * (ndtri(CONFIDENCE) / margin) ** 2)
     return float(betaincinv(mean * count + 1, (1 - mean) * count, CONFIDENCE))
+
+
+def margins(totals: Floats, tasks: Floats) -> Margins:
+    seeds, batches = totals.shape
+    residuals = (totals - totals.sum() / tasks.sum() * tasks) / tasks.mean()
+    by_time, by_seed = residuals.mean(axis=0), residuals.mean(axis=1)
+    rest = ((residuals - by_time - by_seed[:, None]) ** 2).sum() / (seeds - 1) / (batches - 1)
+    of_window, of_batch = _variance_over(1), _variance_over(1 / batches)
+    of_time = by_time.var() * of_window / (of_batch - of_window)
+    of_seeds = max(by_seed.var(ddof=1) - rest / batches, 0.0) / seeds
+    return Margins(
+        time=float(stdtrit(batches - 1, CONFIDENCE)) * math.sqrt(of_time),
+        seeds=float(stdtrit(seeds - 1, CONFIDENCE)) * math.sqrt(of_seeds),
+    )
 
 
 def fewest_tasks(miss_rate: float) -> int:
@@ -38,18 +64,7 @@ def fewest_tasks(miss_rate: float) -> int:
     return math.ceil(math.log1p(-CONFIDENCE) / math.log1p(-miss_rate))
 
 
-def _variance_of_mean(residuals: Floats) -> tuple[float, float]:
-    """The variance that time and seeds give together, and Satterthwaite's degrees of freedom."""
-    seeds, batches = residuals.shape
-    by_time, by_seed = residuals.mean(axis=0), residuals.mean(axis=1)
-    spread = float(by_time @ by_time)
-    lagged = float(by_time[1:] @ by_time[:-1]) / spread if spread else 0.0
-    # In so short a series, a correlation r of neighbours reads as r - (1 + 4 r) / batches.
-    correlation = min(max((batches * lagged + 1) / (batches - 4), 0.0), _MOST_CORRELATION)
-    of_time = spread / (batches - 1) / batches * (1 + correlation) / (1 - correlation)
-    rest = ((residuals - by_time - by_seed[:, None]) ** 2).sum() / (seeds - 1) / (batches - 1)
-    of_seeds = max(float(by_seed.var(ddof=1) - rest / batches), 0.0) / seeds
-    variance = of_time + of_seeds
-    if variance < 1e-30:
-        return 0.0, batches - 1
-    return variance, variance**2 / (of_time**2 / (batches - 1) + of_seeds**2 / (seeds - 1))
+def _variance_over(share: float) -> float:
+    """Of the mean over a share of the window, of a rate with variance 1 and the longest memory."""
+    memories = share / _LONGEST_MEMORY
+    return 2 * (memories + math.expm1(-memories)) / memories**2
