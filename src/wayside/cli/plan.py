@@ -27,6 +27,6 @@ def plan(
     result = run(scenario, policy, overrides=overrides, out=out, overwrite=overwrite)
     found = result.summary["plan"]
     print(plan_text.overview(found))
-    print(f"\nScenario: {result.folder / 'scenario.toml'}\nReport: {result.folder / 'report.html'}")
+    print(f"\nScenario: {result.scenario}\nReport: {result.folder / 'report.html'}")
     if not result.confirmed:
-        raise CheckError(plan_text.printable(plan_text.verdict(found)))
+        raise CheckError(plan_text.headline(found))

@@ -21,9 +21,10 @@ def write_report(folder: Path) -> None:
     held_out = plan["held_out"]
     write_page(
         folder / "report.html",
-        title=f"Deployment plan for {results.summary.scenario}",
+        title=f"{'Deployment' if held_out['met'] else 'No'} plan for {results.summary.scenario}",
         lead=text.verdict(plan),
         facts={
+            "Target": "Confirmed" if held_out["met"] else "Not confirmed",
             "Price": money(plan["price"]),
             "RSUs": f"{len(plan['rsus']):,}",
             "UAVs": str(plan["uavs"]),
@@ -167,7 +168,7 @@ def _ladder(plan: Plan, seeds: int) -> Table:
                 percent(held_out[key], plan) for key in ("deadlines_met", "deadlines_met_at_least")
             ]
             row += [
-                f"{held_out['exposure_at_most']:.3f}",
+                text.at_most(held_out["exposure_at_most"]),
                 "passed" if held_out["met"] else "failed",
             ]
         rows.append(row if held_out else [*row, "", "", "", "not run"])

@@ -10,11 +10,24 @@ from wayside.report.terminal import plain
 
 Plan = Mapping[str, Any]
 
+_FAR_CHEAPER = 0.75
+_MORE_TRAFFIC = "Plan on a longer trace, or on one with more vehicles."
+_PLACES = {
+    "in_range": "in range of an RSU",
+    "between_rsus": "between RSUs",
+    "beyond_candidates": "beyond every candidate",
+}
+
 
 def percent(share: float, plan: Plan) -> str:
     """Fine enough for the target, and rounded down, so that a near miss never reads as a hit."""
     decimals = max(2, math.ceil(-math.log10(1 - plan["target"]["deadlines_met"]) - 1e-9))
     return f"{math.floor(share * 10 ** (decimals + 2) + 1e-6) / 10**decimals:.{decimals}f}%"
+
+
+def at_most(exposure: float) -> str:
+    """Rounded up, for the same reason."""
+    return f"{math.ceil(exposure * 1000 - 1e-6) / 1000:.3f}"
 
 
 def money(price: float) -> str:
@@ -37,39 +50,63 @@ def counted(count: int, thing: str) -> str:
     return f"{count or 'no'} {thing}{'s' * (count != 1)}"
 
 
-def verdict(plan: Plan) -> str:
-    held_out = plan["held_out"]
+def headline(plan: Plan) -> str:
     if plan["status"] == "confirmed":
         return (
             f"With {equipment(plan)}, {plan['policy']} meets {target(plan)}. "
             f"The price is {money(plan['price'])} over {horizon(plan)}."
         )
-    shown = (
-        f"{equipment(plan)}, meets at least {percent(held_out['deadlines_met_at_least'], plan)} "
-        f"with exposure up to {held_out['exposure_at_most']:.3f}"
-    )
     if plan["status"] == "unconfirmed":
         return (
-            f"The target of {target(plan)} was met in the search, but not confirmed on the "
-            f"held-out window. There the safest design, {shown}. {_advice(plan)}"
+            f"No plan: the target of {target(plan)} was met in the search, but not confirmed on "
+            "the held-out window."
         )
-    return (
-        f"The target of {target(plan)} is out of reach of every design tried. "
-        f"The nearest, {shown}. {_advice(plan)}"
-    )
+    return f"No plan: the target of {target(plan)} is out of reach of every design tried."
 
 
-def _advice(plan: Plan) -> str:
+def verdict(plan: Plan) -> str:
+    """The headline, and why no design, or no cheaper one, would do."""
+    if plan["status"] != "confirmed":
+        return f"{headline(plan)} {_cause(plan)}"
+    least = min(rung["price"] for rung in plan["ladder"])
+    if least < _FAR_CHEAPER * plan["price"]:
+        return (
+            f"{headline(plan)} A design for {money(least)} met the target in the search, but "
+            "could not be confirmed. More traffic might confirm a cheaper one."
+        )
+    return headline(plan)
+
+
+def _cause(plan: Plan) -> str:
     held_out, wanted = plan["held_out"], plan["target"]
+    missed, allowed = held_out["missed"], 1 - wanted["deadlines_met"]
+    unseen = (
+        f"The {counted(plan['searched_vehicles'], 'vehicle')} that the search saw did not show "
+        f"where later ones drive. {_MORE_TRAFFIC}"
+    )
     if held_out["exposure"] > wanted["max_exposure"]:
-        return "Raise objective.privacy, or plan.max_exposure."
+        return "Exposure is too high. Raise objective.privacy, or plan.max_exposure."
+    if missed["beyond_candidates"] > allowed:
+        return (
+            f"No choice of sites can meet it: {percent(missed['beyond_candidates'], plan)} of the "
+            "tasks miss where no candidate is in range. "
+        ) + ("Offer sites where the map shows misses." if plan["own_candidates"] else unseen)
     if held_out["deadlines_met"] >= wanted["deadlines_met"]:
-        return "The means meet the target, so a longer run or more plan.seeds may confirm it."
+        by_seeds = held_out["miss_margins"]["seeds"] > held_out["miss_margins"]["time"]
+        return "The means meet it, but their 95% limits do not: " + (
+            "the seeds differ too much. Raise plan.seeds."
+            if by_seeds
+            else f"the window's {counted(plan['held_out_vehicles'], 'vehicle')} leave too much to "
+            f"chance. {_MORE_TRAFFIC}"
+        )
+    if missed["in_range"] < missed["beyond_candidates"] + missed["between_rsus"]:
+        mend = unseen if plan["status"] == "unconfirmed" else "Offer more sites, or more range."
+        return f"Most misses are out of range of its RSUs. {mend}"
     if plan["status"] == "unconfirmed":
         return "The later traffic is harder than the earlier. Plan on a run that begins with it."
     return (
-        f"The most misses are in {plan['task_types'][0]['name']}. Offer more sites or larger "
-        "sizes, give the radio more band, or lower plan.deadlines_met."
+        f"Tasks miss even in range of an RSU, {plan['task_types'][0]['name']} most often. Offer "
+        "more sites or larger sizes, give the radio more band, or lower plan.deadlines_met."
     )
 
 
@@ -94,7 +131,11 @@ def findings(plan: Plan) -> dict[str, str]:
     lines = {
         "Deadlines met": f"{percent(held_out['deadlines_met'], plan)}, and with 95% confidence "
         f"at least {percent(held_out['deadlines_met_at_least'], plan)}",
-        "Exposure": f"{held_out['exposure']:.3f}, and at most {held_out['exposure_at_most']:.3f}",
+        "Missed": ", ".join(
+            f"{percent(held_out['missed'][place], plan)} {text}" for place, text in _PLACES.items()
+        ),
+        "Exposure": f"{held_out['exposure']:.3f}, and at most "
+        f"{at_most(held_out['exposure_at_most'])}",
         "Worst task type": f"{met(worst_type)} for {worst_type['name']}",
     }
     if area := plan["worst_area"]:
@@ -116,17 +157,14 @@ def span(times_s: list[float]) -> str:
 
 def overview(plan: Plan) -> str:
     """What `wayside plan` prints."""
-    lead = verdict(plan) if plan["status"] == "confirmed" else f"Nearest design: {equipment(plan)}."
+    failed = plan["status"] != "confirmed"
     lines = [
-        lead,
+        verdict(plan),
         "",
+        *[f"The safest design tried, which FAILED, has {equipment(plan)}:"] * failed,
         *(f"{item:<17}{price:>12}" for item, price in bill(plan).items()),
         "",
         f"On the held-out window, {span(plan['held_out_s'])}:",
         *(f"{name:<17}{line}" for name, line in findings(plan).items()),
     ]
-    return "\n".join(map(printable, lines))
-
-
-def printable(line: str) -> str:
-    return plain(line).plain
+    return "\n".join(plain(line).plain for line in lines)

@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,10 +11,12 @@ import pytest
 from pyproj import Geod
 
 from wayside.errors import InputError
+from wayside.report import plan_text
 from wayside.scenario.stage import load_scenario
 from wayside.studies.compare import compare
 from wayside.studies.planning import confirmation
 from wayside.studies.planning.lab import Lab
+from wayside.studies.planning.misses import Demand, Sighting
 from wayside.studies.planning.problem import Design, Problem
 from wayside.studies.planning.run import plan
 from wayside.studies.planning.search import find_ladder
@@ -140,8 +143,15 @@ def test_a_gap_that_no_site_covers_is_out_of_reach_and_is_mapped(wayside, road, 
     outcome = wayside("plan", road, "--policy", "rsu", "--out", "out", *settings)
     assert outcome.status == 1
     assert "98% of deadlines with exposure of at most 0.25 is out of reach" in outcome.err
+    assert outcome.out.startswith("No plan:")
+    assert "miss where no candidate is in range. Offer sites" in outcome.out
+    assert "No plan for road" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert not any(Path("out", n).exists() for n in ("scenario.toml", "sites.csv", "plan.geojson"))
+    assert load_scenario(tmp_path / "out/failed-scenario.toml").rsus.sites.is_file()
+    missed = json.loads((tmp_path / "out/summary.json").read_text())["plan"]["held_out"]["missed"]
+    assert list(missed.values()) == pytest.approx([0.25, 0, 0], abs=0.03)
 
-    rsu, area = json.loads((tmp_path / "out/plan.geojson").read_text())["features"]
+    rsu, area = json.loads((tmp_path / "out/failed-plan.geojson").read_text())["features"]
     assert rsu["geometry"]["coordinates"] == pytest.approx([11.3402, 44.4901], abs=1e-7)
     assert area["properties"]["deadlines_met"] == 0
     assert area["properties"]["share_of_tasks"] == pytest.approx(0.25, abs=0.03)
@@ -150,7 +160,7 @@ def test_a_gap_that_no_site_covers_is_out_of_reach_and_is_mapped(wayside, road, 
     assert (ring.max(axis=0) > [11.36, 44.49]).all()
     signed_m2 = Geod(ellps="WGS84").polygon_area_perimeter(*ring.T)[0]  # positive if anticlockwise
     assert signed_m2 == pytest.approx(area["properties"]["side_m"] ** 2, rel=0.01)
-    assert pl.read_csv(tmp_path / "out/sites.csv")["id"].to_list() == ["'=pole"]
+    assert pl.read_csv(tmp_path / "out/failed-sites.csv")["id"].to_list() == ["'=pole"]
 
 
 def test_a_bound_on_exposure_can_put_the_target_out_of_reach(road, tmp_path):
@@ -170,6 +180,45 @@ def test_traffic_that_only_the_held_out_window_has_is_never_planned_for(road, tm
     found = plan(road, "rsu", overrides=settings, out=tmp_path / "out").summary["plan"]
     assert found["status"] == "unconfirmed"
     assert [rsu["id"] for rsu in found["rsus"]] == ["early"]
+    assert found["held_out"]["missed"]["between_rsus"] == pytest.approx(150 / 1275, abs=0.03)
+    assert "The 60 vehicles that the search saw did not show" in plan_text.verdict(found)
+
+
+def test_a_gap_that_the_search_hardly_saw_used_is_guarded(road, tmp_path):
+    """One vehicle passes a far place early, for 0.2% of the tasks, and later waits there."""
+    rows = [f"{t},v{i},0,0" for i in range(60) for t in (0, 40)]
+    rows += [f"{t},{name},3000,0" for name, t in (("a", 5), ("a", 8))]
+    rows += [f"{t},late{i},3000,0" for i in range(3) for t in (22, 40)]
+    (tmp_path / "trace.csv").write_text("\n".join(["time,id,x_m,y_m", *rows]))
+    settings = offer(tmp_path, "id,x,y,price\nnear,0,0,1\nfar,3000,0,1\n")
+    settings["plan.sizes"] = [{"name": "four", "cores": 4, "price": 1}]
+    settings["mobility.trace"] = str(tmp_path / "trace.csv")
+    found = plan(road, "rsu", overrides=settings, out=tmp_path / "out").summary["plan"]
+    assert [(rung["rsus"], rung["held_out"]["met"]) for rung in found["ladder"]] == [
+        (2, True),
+        (1, False),
+    ]
+    assert (found["status"], len(found["rsus"])) == ("confirmed", 2)
+    assert "but could not be confirmed" in plan_text.verdict(found)
+
+
+def test_no_mix_of_sizes_is_tried_where_the_smallest_is_idle(road):
+    lab = Lab(problem_of(road))
+    find_ladder(lab)
+    assert all(len(set(design.sizes)) == 1 for design in lab.screened)
+
+
+@pytest.mark.parametrize(
+    ("margins", "mend"),
+    [({"time": 1, "seeds": 2}, "Raise plan.seeds"), ({"time": 2, "seeds": 1}, "longer trace")],
+)
+def test_a_mean_that_passes_without_its_limit_is_no_plan(planned, margins, mend):
+    found = planned.summary["plan"]
+    held_out = found["held_out"] | {"miss_margins": margins, "exposure_at_most": 0.2501}
+    text = plan_text.overview(found | {"status": "unconfirmed", "held_out": held_out})
+    assert text.startswith("No plan:")
+    assert mend in text
+    assert "at most 0.251" in text
 
 
 @pytest.mark.parametrize("tasks", [2000, 20_000, 10**6])
@@ -180,7 +229,7 @@ def test_samples_stay_inside_the_searched_window(road, tasks):
     assert max(piece.until_s for piece in pieces) <= problem.held_out[0].from_s
     assert {piece.lead_s for piece in pieces} == {3}
     seconds = sum(piece.until_s - piece.from_s for piece in pieces)
-    assert 60 * seconds == pytest.approx(min(tasks, 8 * 60 * 2000), rel=0.1)
+    assert 60 * seconds == pytest.approx(min(tasks, 3 * 60 * 2000), rel=0.1)
 
 
 def test_the_descent_stops_at_the_first_failure(road, monkeypatch):
@@ -196,6 +245,7 @@ def test_the_descent_stops_at_the_first_failure(road, monkeypatch):
     [
         ({"duration_s": 8}, "duration_s: .* Use a longer run"),
         ({"plan.deadlines_met": 0.9999}, "takes 29,956 tasks"),
+        ({"duration_s": 2e4, "workload.rate_hz": 5, "plan.seeds": 100}, "limit is 100,000,000"),
         ({"plan.deadlines_met": 99}, "plan.deadlines_met: should be less than 1"),
         ({"plan.sizes": [{"name": "a", "cores": 1, "price": 1}] * 2}, "same name"),
     ],
@@ -203,6 +253,13 @@ def test_the_descent_stops_at_the_first_failure(road, monkeypatch):
 def test_settings_that_cannot_work_are_refused(road, settings, message):
     with pytest.raises(InputError, match=message):
         problem_of(road, settings)
+
+
+def test_a_model_too_large_to_hold_is_refused_before_it_is_made():
+    spots = 25.0 * np.indices((160, 160)).reshape(2, -1).T
+    crowded = np.random.default_rng(0).uniform(0, 100, (1000, 2))
+    with pytest.raises(InputError, match="25,600 spots with traffic × up to 1,000 candidates"):
+        Demand(Sighting(spots, np.ones(len(spots))), crowded, range_m=300)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,6 @@ from wayside.jit import Floats
 from wayside.studies.planning.problem import Design, Problem
 from wayside.tables import write_csv
 
-SITES = "sites.csv"
 _CORNERS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]]) / 2
 
 
@@ -47,19 +46,24 @@ def in_degrees(crs: str, points: Floats) -> list[tuple[float, ...]]:
     return [tuple(transformer.transform(x_m, y_m)) for x_m, y_m in points.tolist()]
 
 
-def write_scenario(
-    folder: Path, problem: Problem, design: Design, rsus: list[dict[str, Any]]
-) -> None:
-    """Write the planned scenario, and beside it the table of sites that it names."""
-    scenario = problem.built(design).scenario
-    if rsus:
-        write_csv(pl.DataFrame(rsus, schema_overrides={"cpu_ghz": pl.Float64}), folder / SITES)
-        with_sites = scenario.rsus.model_copy(update={"sites": Path(SITES)})
+def name_of(file: str, plan: Mapping[str, Any]) -> str:
+    """A design that failed never has a plan's file names, lest it be taken for one."""
+    return file if plan["status"] == "confirmed" else f"failed-{file}"
+
+
+def write(folder: Path, problem: Problem, design: Design, plan: Mapping[str, Any]) -> None:
+    """Write the planned scenario, the table of sites that it names, and on the globe a map."""
+    scenario, sites = problem.built(design).scenario, Path(name_of("sites.csv", plan))
+    if rsus := plan["rsus"]:
+        write_csv(pl.DataFrame(rsus, schema_overrides={"cpu_ghz": pl.Float64}), folder / sites)
+        with_sites = scenario.rsus.model_copy(update={"sites": sites})
         scenario = scenario.model_copy(update={"rsus": with_sites})
-    (folder / "scenario.toml").write_text(config.dumps(scenario), encoding="utf-8")
+    (folder / name_of("scenario.toml", plan)).write_text(config.dumps(scenario), encoding="utf-8")
+    if crs := problem.stage.trace.crs:
+        _write_geojson(folder / name_of("plan.geojson", plan), crs, plan)
 
 
-def write_geojson(file: Path, crs: str, plan: Mapping[str, Any]) -> None:
+def _write_geojson(file: Path, crs: str, plan: Mapping[str, Any]) -> None:
     """A point for each RSU and a square for the worst area, as RFC 7946 has them."""
     features = [
         _feature("Point", [rsu["longitude"], rsu["latitude"]], {"kind": "rsu", **rsu})

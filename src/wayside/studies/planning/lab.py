@@ -1,6 +1,7 @@
 """The search's means: layouts from a model, and runs on the searched window, each made once."""
 
 import math
+import statistics
 from collections.abc import Iterable
 
 import numpy as np
@@ -65,6 +66,21 @@ class Lab:
         sites = self._layouts[size, level]
         return self.screen(Design(sites, (size,) * len(sites)))
 
+    def widened(self, design: Design, reach: float) -> Design:
+        """`design` with RSUs added until each spot has one within `reach` ranges, if it can.
+
+        They are of its commonest size, and cost at most twice what it does.
+        """
+        demand, size = self._demand, statistics.mode(design.sizes)
+        price = self._prices(size)
+        worth = demand.in_range * (1.0 + (demand.distance <= reach))
+        layout = Layout(demand.site, worth, len(price))
+        for site in design.sites:
+            layout.switch(site)
+        layout.fill(price, 3 * price[layout.open].sum(), 1 / price)
+        added = np.setdiff1d(np.flatnonzero(layout.open), design.sites).tolist()
+        return Design((*design.sites, *added), design.sizes + (size,) * len(added), design.uavs)
+
     def risk(self, trial: Trial) -> float:
         """How near a trial is to failing, where 1 is at the target. Exposure varies less than
         misses do, so a small margin in it counts as much as a large one in misses."""
@@ -103,7 +119,7 @@ class Lab:
 
     def harms(self, design: Design) -> list[float]:
         """The miss rate that the model expects without each RSU."""
-        model = self._models[max(design.sizes, key=design.sizes.count)]
+        model = self._models[statistics.mode(design.sizes)]
         without = map(design.without, range(len(design.sites)))
         return [model.miss_rate(self._chosen(each)) for each in without]
 

@@ -6,10 +6,13 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.spatial import KDTree
 
+from wayside.errors import InputError
 from wayside.jit import Floats, Ints
 from wayside.studies.planning.candidates import by_cell
 from wayside.studies.planning.layout import Flags
 
+MAX_PAIRS = 20_000_000
+"""Spots × the most candidates in range of one. The model holds about 130 bytes for each."""
 _SPOTS_PER_RANGE = 12
 _POOLED_SPOTS = 9
 _PRIOR = np.array([0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0])
@@ -43,6 +46,12 @@ class Demand:
 
         offered = KDTree(candidates)
         most = np.max(offered.query_ball_point(self.spots, range_m, return_length=True))
+        if len(self.spots) * most > MAX_PAIRS:
+            raise InputError(
+                f"plan.candidates: {len(self.spots):,} spots with traffic × up to {most:,} "
+                f"candidates in range of one are over the limit of {MAX_PAIRS:,}. Plan a district "
+                "at a time, or offer fewer sites."
+            )
         distance_m, site = _nearest(offered, self.spots, max(int(most), 1))
         self.in_range = distance_m <= range_m
         self.site = site

@@ -21,6 +21,8 @@ from wayside.studies.planning.candidates import Candidates, find_candidates
 from wayside.studies.planning.confidence import fewest_tasks
 from wayside.studies.planning.windows import SETTLING_S, Piece, Timeline, Window
 
+MAX_CONFIRMED_TASKS = 100_000_000
+"""In the held-out window, over all seeds."""
 _FEWEST_TASKS = 1000
 _SHORTEST_WINDOW_S = 5.0
 
@@ -94,6 +96,12 @@ class Problem:
         """How much of the scenario's traffic the horizon holds."""
         return self.plan.horizon_years * 365 * self.plan.hours_per_day * 3600
 
+    def vehicles(self, piece: Piece) -> int:
+        """How many different vehicles drive while `piece` counts tasks."""
+        trace = self.stage.trace
+        present = (trace.enter_s < piece.until_s) & (trace.leave_s > piece.from_s)
+        return len(np.unique(trace.stint_vehicle[present]))
+
     def built(self, design: Design) -> Stage:
         """The scenario with the design's RSUs and UAVs."""
         scenario, sizes = self.stage.scenario, [self.plan.sizes[size] for size in design.sizes]
@@ -161,4 +169,10 @@ def _check_length(plan: Plan, timeline: Timeline, searched: Piece, held_out: Pie
             f"plan.deadlines_met: confirming {plan.deadlines_met} takes {needed:,} tasks even if "
             f"none misses, and the held-out window has {given:,.0f}. Use a longer run, more "
             "plan.seeds or a lower target."
+        )
+    if given > MAX_CONFIRMED_TASKS:
+        raise InputError(
+            f"duration_s: the held-out window has {given:,.0f} tasks over its {plan.seeds} seeds, "
+            f"and the limit is {MAX_CONFIRMED_TASKS:,}. Choose the busy hour with start_s and "
+            "duration_s, or lower plan.seeds."
         )

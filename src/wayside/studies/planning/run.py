@@ -29,8 +29,13 @@ class Deployment:
 
     @property
     def confirmed(self) -> bool:
-        """Whether the target is met. If not, the folder holds the nearest design that was found."""
+        """Whether the target is met. If not, the folder holds the safest design that was found."""
         return bool(self.summary["plan"]["status"] == "confirmed")
+
+    @property
+    def scenario(self) -> Path:
+        """The scenario file with the design in it."""
+        return self.folder / exports.name_of("scenario.toml", self.summary["plan"])
 
 
 def plan(
@@ -45,6 +50,7 @@ def plan(
 
     `out`, or a new folder under `results/`, gets `report.html`, `summary.json`, `details.json`,
     the planned `scenario.toml` with its `sites.csv`, and for a trace in degrees `plan.geojson`.
+    Unless the result is `confirmed`, the names of the last three begin with `failed-`.
     """
     name, problem = name_of(scenario), Problem.of(load_scenario(scenario, overrides), policy)
     with result_folder(out, f"plan-{name}", overwrite=overwrite) as folder:
@@ -62,9 +68,7 @@ def plan(
         for file, content in ((SUMMARY, summary), ("details.json", details)):
             text = json.dumps(content, indent=1 if file == SUMMARY else None, allow_nan=False)
             (folder.draft / file).write_text(text, encoding="utf-8")
-        exports.write_scenario(folder.draft, problem, design, found["rsus"])
-        if crs := problem.stage.trace.crs:
-            exports.write_geojson(folder.draft / "plan.geojson", crs, found)
+        exports.write(folder.draft, problem, design, found)
         write_report(folder.draft)
     return Deployment(folder.path, summary)
 
@@ -84,8 +88,11 @@ def _describe(
         "horizon_years": settings.horizon_years,
         "hours_per_day": settings.hours_per_day,
         "candidates": len(problem.candidates),
+        "own_candidates": settings.candidates is not None,
         "searched_s": [problem.searched.from_s, problem.searched.until_s],
         "held_out_s": [held_out.from_s, held_out.until_s],
+        "searched_vehicles": problem.vehicles(problem.searched),
+        "held_out_vehicles": problem.vehicles(held_out),
         "price": trial.price,
         "bill": trial.bill,
         "rsus": exports.bill_of_sites(problem, trial.design),
@@ -118,4 +125,6 @@ def _held_out(verdict: Verdict) -> dict[str, Any]:
         "deadlines_met_at_least": 1 - verdict.miss_limit,
         "exposure": verdict.trial.exposure,
         "exposure_at_most": verdict.exposure_limit,
+        "miss_margins": verdict.miss_margins._asdict(),
+        "missed": verdict.missed,
     }

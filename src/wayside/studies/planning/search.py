@@ -20,6 +20,11 @@ _NEARBY_BUDGETS = (0.85, 0.93, 1.0, 1.1, 1.25)
 _HOPELESS_PRICE = 1.15
 """A size is given up once it fails at this many times the price of a design that does not."""
 _TRIES_FOR_A_RUNG = 3
+_ALIKE = 0.05
+"""Designs whose risks differ by less are taken to be as good as each other."""
+_FEW_VEHICLES = 3
+"""Traffic is thin if the allowed misses come to the tasks of fewer vehicles than this."""
+_THIN_REACH = 0.8
 
 
 def find_ladder(lab: Lab) -> list[Trial]:
@@ -28,11 +33,7 @@ def find_ladder(lab: Lab) -> list[Trial]:
     cheapest_rsu = lab.problem.candidates.price.min() + min(size.price for size in plan.sizes)
     if lab.risk(lab.bare) <= _SAFE and lab.bare.price <= cheapest_rsu:
         return [lab.bare]
-    level, levels = lab.first_level(sizes[-1]), {}
-    with progress("Finding the budget for each size", len(sizes)) as advance:
-        for size in reversed(sizes):
-            levels[size] = level = _least_level(lab, size, level)
-            advance(1)
+    levels = _least_levels(lab, sizes)
     found = {size: lab.screen_level(size, level) for size, level in levels.items()}
     best = lab.cheapest(found.values(), _AT_TARGET) or lab.safest(found.values())
     if lab.risk(best) <= _SCREENING_DOUBT:
@@ -43,9 +44,46 @@ def find_ladder(lab: Lab) -> list[Trial]:
             _rehearse_within(lab, risk)
             advance(1)
         _try_uavs(lab)
-    trials = lab.rehearsed.values()
-    rungs = [lab.cheapest(trials, risk) or lab.safest(trials) for risk in RISKS]
+        trials = lab.rehearsed.values()
+        rungs = [lab.cheapest(trials, risk) or lab.safest(trials) for risk in RISKS]
+        rungs = _guards(lab, rungs[0]) + rungs
     return list({rung.design: rung for rung in rungs}.values())
+
+
+def _guards(lab: Lab, safest: Trial) -> list[Trial]:
+    """Designs above the safest, widest first, for when other traffic finds the gaps that it leaves.
+
+    A gap that the searched window hardly used costs little there, but one vehicle may wait in it.
+    """
+    if not safest.design.sites or lab.risk(safest) > _AT_TARGET:
+        return []
+    thin = lab.problem.vehicles(lab.problem.searched) * lab.allowed < _FEW_VEHICLES
+    reaches = (_THIN_REACH, 1.0) if thin else (1.0,)
+    guards = [lab.rehearse(lab.widened(safest.design, reach)) for reach in reaches]
+    return [guard for guard in guards if lab.risk(guard) <= lab.risk(safest) + _ALIKE]
+
+
+def _least_levels(lab: Lab, sizes: list[int]) -> dict[int, int]:
+    """The least budget of each size, or only of the cheapest if the largest does no better."""
+    largest, cheapest = sizes[-1], min(sizes, key=lambda size: lab.problem.plan.sizes[size].price)
+    with progress("Finding the budget for each size", len(sizes)) as advance:
+        level = _least_level(lab, largest, lab.first_level(largest))
+        levels = {largest: level}
+        advance(1)
+        idle = _is_enough(lab, lab.screen_level(largest, level).design, cheapest)
+        for size in [cheapest] if idle else reversed(sizes[:-1]):
+            levels[size] = level = _least_level(lab, size, level)
+            advance(1)
+    return levels
+
+
+def _is_enough(lab: Lab, design: Design, size: int) -> bool:
+    """Whether RSUs of `size` do as well as the largest, on the sites of `design`."""
+    own, largest = (
+        lab.screen(replace(design, sizes=(each,) * len(design.sites)))
+        for each in (size, _sizes_by_capacity(lab)[-1])
+    )
+    return lab.risk(own) <= lab.risk(largest) + _ALIKE and own.price <= largest.price
 
 
 def _least_level(lab: Lab, size: int, guess: int) -> int:
@@ -91,9 +129,12 @@ def _explore(lab: Lab, size: int, level: int) -> None:
 
 
 def _mixes(lab: Lab, design: Design) -> Iterator[Design]:
-    """From the largest size everywhere to the smallest. The least busy sites shrink first."""
+    """From the largest size everywhere to the smallest. The least busy sites shrink first.
+
+    There is nothing to mix where the smallest is enough.
+    """
     sizes, count = _sizes_by_capacity(lab), len(design.sites)
-    if not count:
+    if not count or _is_enough(lab, design, sizes[0]):
         return
     yield replace(design, sizes=(sizes[-1],) * count)
     rank = lab.loads(design).argsort().argsort()

@@ -11,6 +11,8 @@ SETTLING_S = 30.0
 """Simulated before a window, so that caches fill and UAVs take off."""
 _SHORTEST_SLICE_S = 2.0
 _FEWEST_SLICES = 3
+_MOST_REPEATS = 3
+"""Of a whole window. More seeds add tasks, but no traffic."""
 _STEPS = 4096
 
 
@@ -76,7 +78,7 @@ class Timeline:
         slices = min(slices, max(int(wanted * span_s / shortest_s), _FEWEST_SLICES))
         part = max(wanted / slices, shortest_s / span_s)
         if slices * (part + max(lead_s, self._scenario.warmup_s) / span_s) > 0.7:
-            repeats = np.clip(round(wanted), 1, slices)
+            repeats = np.clip(round(wanted), 1, _MOST_REPEATS)
             return tuple(replace(whole, seed=seed + i) for i in range(repeats))
         middles = (np.arange(slices) + 0.5) / slices
         return tuple(
