@@ -3,7 +3,10 @@ import sys
 import numpy as np
 import pytest
 
+from wayside import config
+from wayside.federation.job import Job
 from wayside.studies.federate import federate
+from wayside.studies.study import metrics
 from wayside.studies.study import run as module
 from wayside.studies.study.learners import one_thread
 from wayside.studies.study.run import study
@@ -69,3 +72,5 @@ def test_a_study_of_a_job_gives_what_federate_does(job, project, tmp_path, monke
     assert last["dropout_rate"] == pytest.approx(alone["uploads"]["failed"] / 36)
     assert result.table["dropout_rate"][0] == 0
     assert result.summary.curves[0].steps == [1, 2, 3]
+    expected = set(metrics.of_job(config.load(Job, job))) - {"mae"}
+    assert set(result.table.columns[3:-2]) == expected

@@ -3,7 +3,6 @@ import pytest
 from wayside.studies.study.parcels import Packer
 from wayside.studies.study.rows import rows_of
 from wayside.studies.study.schema import PRESETS, load_study
-from wayside.studies.study.summarising import check_reference
 
 
 @pytest.mark.parametrize("name", sorted(file.stem for file in PRESETS.glob("*.toml")))
@@ -13,7 +12,6 @@ def test_a_preset_is_valid_and_its_quick_mode_is_smaller(name, tmp_path):
     for quick in (False, True):
         study, _ = load_study(name, data, quick=quick)
         rows = rows_of(study, Packer())
-        check_reference(study, rows)
         runs.append(len({row.work.key for row in rows}))
     assert runs[1] < runs[0]
 

@@ -9,8 +9,8 @@ from wayside.errors import InputError
 from wayside.policies.registry import BUILT_IN
 from wayside.policies.running import simulate
 from wayside.scenario.stage import Stage
+from wayside.studies.study import metrics, work
 from wayside.studies.study import run as module
-from wayside.studies.study import work
 from wayside.studies.study.run import study
 
 GRID = """
@@ -216,6 +216,7 @@ def test_the_bound_is_below_each_policy(project, run):
     table = run(project('policies = ["rsu", "local"]\nseeds = 2\nbound = true')).table
     assert (table["bound_cost"] <= table["cost"]).all()
     assert table["bound_cost"].n_unique() == 2
+    assert sorted(table.columns[2:-2]) == sorted(metrics.of_policies(bound=True))
 
 
 @pytest.mark.parametrize(
@@ -237,16 +238,22 @@ def test_the_bound_is_below_each_policy(project, run):
         ("policies = ['none.py:Mine']", "no Python file"),
         ("policies = ['rsu']\nreference.policy = 'local'", "policy is never local"),
         ("policies = ['rsu']\nmetrics = ['latency']", "Did you mean latency_s?"),
+        ("pareto = ['cost', 'bound_gap']", "pareto: these runs have no bound_gap"),
+        ("sweep.'^a.*$' = [{ name = 1 }]", "no name for an axis"),
+        ("sweep.a = [{ name = [1] }]", "with a name"),
+        (f"seeds = 1\nsweep.rsus.count = {list(range(3000))}", "3,000 points × 7 policies"),
+        ("".join(f"sweep.a{n} = [{{ name = 1 }}]\n" for n in range(33)), "33 axes"),
         ("policies = ['rsu']\nset.start_s = 99", "nothing is left"),
         ("seeds = 3\ntraining_seeds = 2", "multiple of training_seeds"),
         (f"seeds = 1000\nsweep.rsus.count = {list(range(99))}", "over the limit"),
     ],
 )
-def test_bad_input_is_named(wayside, project, text, message):
+def test_bad_input_is_named(wayside, project, simulated, text, message):
     result = wayside("study", project(text), "--workers", 1)
     assert result.status == 2
     assert message in result.err
     assert "--set" not in result.err
+    assert not simulated
 
 
 def test_a_bad_override_is_blamed_on_itself(wayside, project):
@@ -254,10 +261,22 @@ def test_a_bad_override_is_blamed_on_itself(wayside, project):
     assert (result.status, result.err.split(": ")[1]) == (2, "--set cloud.coers")
 
 
-def test_a_damaged_store_is_named(project, run, tmp_path):
-    (tmp_path / "runs-v1.sqlite").write_text("not a database, though long enough to be one" * 9)
-    with pytest.raises(InputError, match=r"runs-v1\.sqlite"):
-        run(project(GRID), store=tmp_path)
+def test_a_damaged_run_is_done_again(project, run, simulated, tmp_path, capsys):
+    file = project(GRID)
+    first = run(file).table.drop("wall_s")
+    (store,) = (tmp_path / "out/.runs").iterdir()
+    store.write_bytes(store.read_bytes().replace(b'"cost":0.', b'"cost":9.', 1))
+    simulated.clear()
+    assert_frame_equal(run(file).table.drop("wall_s"), first)
+    assert len(simulated) == 1
+    assert "damaged" in capsys.readouterr().err
+
+
+def test_a_grid_past_the_limit_is_refused_before_it_is_laid_out(capped_wayside, project):
+    axes = "".join(f"sweep.objective.w{n} = {list(range(1000))}\n" for n in range(30))
+    result = capped_wayside("study", project(axes))
+    assert result.status == 2
+    assert "over the limit of 20,000" in result.err
 
 
 def test_one_training_serves_an_axis_and_its_folder_is_a_policy(project, run):

@@ -90,6 +90,6 @@ def test_workers_with_other_code_are_refused(project, cluster, tmp_path, monkeyp
 
 
 def test_a_bad_address_is_bad_input(wayside, project):
-    result = wayside("study", project("seeds = 1"), "--scheduler", "nonsense://127.0.0.1:1")
+    result = wayside("study", project("seeds = 1"), "--scheduler", "nonsense://")
     assert result.status == 2
     assert "--scheduler nonsense" in result.err

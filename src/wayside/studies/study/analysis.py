@@ -12,8 +12,7 @@ import polars as pl
 from wayside.jit import Floats
 from wayside.report.study_summary import Cell, Change, Curve, Estimate, Label, Place
 from wayside.studies.statistics import over_seeds
-
-HIGHER_IS_BETTER = ("entropy_bits", "cache_hit_rate", "accuracy", "delivery_ratio")
+from wayside.studies.study.metrics import HIGHER_IS_BETTER
 
 
 def cells_of(table: pl.DataFrame, axes: Sequence[str], metrics: Sequence[str]) -> list[Cell]:

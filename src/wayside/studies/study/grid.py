@@ -12,13 +12,14 @@ from wayside import config
 from wayside.config import Overrides, Section
 from wayside.errors import InputError
 from wayside.keys import as_toml
+from wayside.report.study_summary import Label
 from wayside.studies.study.schema import Study
 
 S = TypeVar("S", bound=Section)
-Label = bool | int | float | str
-RESERVED = ("policy", "seed", "training_seed", "trained", "error", "run", "step")
+RESERVED = ("policy", "seed", "training_seed", "trained", "error", "run", "step", "reward_ratio")
 """The columns of a study's tables that are neither axes nor metrics."""
-_ITEM_KEY = re.compile(r"([\w.]+)\[(\d+)\]\.(\w+)")
+_ITEM_KEY = re.compile(r"([\w.]+)\[([0-9]{1,9})\]\.(\w+)")
+_LARGEST_LABEL = 2**63
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,10 @@ def labels_for(values: list[Any]) -> list[Any]:
     Files go by their paths from the folder that holds them all.
     """
     kinds = {type(value) for value in values if value is not None}
-    if kinds <= {int} or kinds == {bool}:
+    if kinds == {bool}:
         return values
-    if kinds <= {int, float} and all(abs(value or 0) < float("inf") for value in values):
-        return [None if value is None else float(value) for value in values]
+    if kinds <= {int, float} and all(abs(value or 0) < _LARGEST_LABEL for value in values):
+        return [float(each) if float in kinds and each is not None else each for each in values]
     if all(isinstance(value, str) and Path(value).is_absolute() for value in values):
         folder = os.path.commonpath([Path(value).parent for value in values])
         return [Path(value).relative_to(folder).as_posix() for value in values]

@@ -2,7 +2,9 @@
 
 import ast
 import hashlib
+import itertools
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +15,8 @@ from wayside.config import Section
 from wayside.errors import InputError
 
 MAX_SENT_BYTES = 2 << 30
+MAX_FILES = 10_000
+"""In a folder that a study names."""
 
 Shelf = Mapping[str, Path]
 """The folder that holds each parcel on this machine, by the parcel's digest."""
@@ -100,7 +104,9 @@ class Packer:
             name = file.relative_to(folder).as_posix()
             stamps[name] = _stamp(file)
             with file.open("rb") as opened:
-                digest.update(f"{name}\0".encode() + hashlib.file_digest(opened, "sha256").digest())
+                digest.update(
+                    os.fsencode(name) + b"\0" + hashlib.file_digest(opened, "sha256").digest()
+                )
         self.parcels.setdefault(digest.hexdigest(), Parcel(folder, stamps))
         return {"parcel": digest.hexdigest(), "entry": entry}
 
@@ -138,12 +144,16 @@ def _files_in(path: Path) -> list[Path]:
     """`path`, or the files under it that are neither hidden nor compiled Python."""
     if not path.is_dir():
         return [path]
-    return [
+    found = (
         file
         for file in path.rglob("*")
         if file.is_file()
         and not any(part.startswith((".", "__pycache__")) for part in file.relative_to(path).parts)
-    ]
+    )
+    files = list(itertools.islice(found, MAX_FILES + 1))
+    if len(files) > MAX_FILES:
+        raise InputError(f"{path} is over the limit of {MAX_FILES:,} files. Name those that count.")
+    return files
 
 
 def _with_imports(file: Path) -> list[Path]:
@@ -159,8 +169,8 @@ def _with_imports(file: Path) -> list[Path]:
 def _imported(file: Path) -> Iterator[str]:
     try:
         tree = ast.parse(file.read_bytes())
-    except SyntaxError as error:
-        raise InputError(f"{file}, line {error.lineno}: {error.msg}") from None
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise InputError(f"{file}: not valid Python. {type(error).__name__}: {error}") from None
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)

@@ -10,7 +10,7 @@ import polars as pl
 from wayside import config
 from wayside.errors import InputError
 from wayside.folders import SUMMARY, result_folder
-from wayside.progress import progress, stderr
+from wayside.progress import progress, stderr, warn
 from wayside.report.study import write_report
 from wayside.report.study_paper import write_paper
 from wayside.report.study_summary import StudySummary
@@ -19,7 +19,7 @@ from wayside.studies.study.parcels import Packer, forget_modules, write_files
 from wayside.studies.study.rows import Row, resolved_input, rows_of
 from wayside.studies.study.schema import Study, load_study
 from wayside.studies.study.store import Store, open_store
-from wayside.studies.study.summarising import check_reference, summarise
+from wayside.studies.study.summarising import summarise
 from wayside.studies.study.table import curves_table, folder_name, outcome_of, results_table
 from wayside.studies.study.work import Outcome, Work
 from wayside.studies.study.workers import open_workers
@@ -61,7 +61,6 @@ def study(
     with _packing(settings) as packer:
         with _blamed_on(file, overrides):
             rows = rows_of(settings, packer)
-            check_reference(settings, rows)
         forget_modules(packer.files())  # they may have been imported before their last edit
         overwrite = overwrite or (out is not None and _only_grows(Path(out), rows))
         with result_folder(out, file.stem, overwrite=overwrite) as folder:
@@ -73,8 +72,8 @@ def study(
                 raise
             with _blamed_on(file, overrides):
                 _refuse_if_all_bad([outcome_of(row, outcomes) for row in rows])
-                table, curves = results_table(rows, outcomes), curves_table(rows, outcomes)
-                summary = summarise(settings, table, curves, file.stem, quick=quick, reused=reused)
+            table, curves = results_table(rows, outcomes), curves_table(rows, outcomes)
+            summary = summarise(settings, table, curves, file.stem, quick=quick, reused=reused)
             _write(folder.draft, settings, {"results": table, "curves": curves}, summary)
             for training in filter(None, {row.work.needs for row in rows}):
                 files = outcomes[training.key].files
@@ -107,7 +106,7 @@ def _blamed_on(file: Path, overrides: config.Overrides) -> Iterator[None]:
 def _only_grows(out: Path, rows: Sequence[Row]) -> bool:
     """Whether `out` holds a study whose every result will be in this one's table too."""
     try:
-        earlier = pl.read_parquet(out / "results.parquet", glob=False)
+        earlier = pl.read_csv(out / "results.csv", glob=False, infer_schema=False)
         done = earlier.filter(pl.col("error").is_null())["run"]
     except (OSError, pl.exceptions.PolarsError):
         return False
@@ -123,6 +122,8 @@ def _run(
     wanted += [row.work for row in rows] + [row.bound for row in rows]
     works = {work.key: work for work in wanted if work}
     outcomes = {key: found for key in works if (found := store.get(key))}
+    if store.damaged:
+        warn(f"the store holds {store.damaged:,} damaged runs, which are done again.")
     reused = sum(row.work.key in outcomes for row in rows)
     todo = [work for key, work in works.items() if key not in outcomes]
     with (

@@ -1,6 +1,7 @@
 """The study file, which `wayside study` reads."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args
@@ -17,6 +18,10 @@ from wayside.policies.registry import BUILT_IN
 from wayside.scenario.schema import Scenario
 
 PRESETS = Path(__file__).parent / "presets"
+MAX_AXES = 32
+MAX_POLICIES = 200
+_MOST_PARTS = 8
+_AXIS = re.compile(r"\w[\w.\[\] -]{0,99}")
 
 
 def dotted(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -24,6 +29,8 @@ def dotted(table: Mapping[str, Any]) -> dict[str, Any]:
 
     def leaves(inner: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in inner.items():
+            if (prefix + key).count(".") >= _MOST_PARTS:
+                raise InputError(f"{(prefix + key)[:100]}: no key has that many parts")
             if isinstance(value, Mapping):
                 yield from leaves(value, f"{prefix}{key}.")
             else:
@@ -32,20 +39,24 @@ def dotted(table: Mapping[str, Any]) -> dict[str, Any]:
     flat = {}
     for key, value in leaves(table, ""):
         if key in flat:
-            raise ValueError(f"{key} is given twice. Keep one.")
+            raise InputError(f"{key} is given twice. Keep one.")
         flat[key] = value
     return flat
 
 
 def _axes(table: Mapping[str, Any]) -> dict[str, list[Any]]:
     axes = dotted(table)
+    if len(axes) > MAX_AXES:
+        raise ValueError(f"{len(axes):,} axes are over the limit of {MAX_AXES}")
     for key, values in axes.items():
+        if not _AXIS.fullmatch(key):
+            raise ValueError(f"{key!r} is no name for an axis. Use up to 100 letters and digits.")
         if not isinstance(values, list | tuple) or not values:
             raise ValueError(f"{key} needs a list of one value or more, such as [8, 16]")
         if any(isinstance(value, Mapping) for value in values):
-            if not all(isinstance(case, Mapping) and "name" in case for case in values):
+            axes[key] = [dotted(case) if isinstance(case, Mapping) else {} for case in values]
+            if not all(isinstance(case.get("name"), str | int | float) for case in axes[key]):
                 raise ValueError(f"{key} lists cases, and each must be a table with a name")
-            axes[key] = [dotted(case) for case in values]
     return axes
 
 
@@ -56,16 +67,19 @@ Seeds = Annotated[int, Field(ge=1, le=len(TEST_SEEDS), strict=True)]
 class Scope(Section):
     """What is run. A study's `quick` table takes the same keys."""
 
-    policies: tuple[str, ...] = ()
-    """As `compare` takes them; an algorithm of `train` is trained. By default, all built in."""
+    policies: Annotated[tuple[str, ...], Field(max_length=MAX_POLICIES)] = ()
+    """As `compare` takes them. An algorithm of `train` is trained at each point, and a pattern such
+    as `trained/sac-*` is one policy with a folder for each training. By default, all built in."""
     seeds: Seeds = 3
     """Runs of each policy at each point, on the seeds from 0."""
     bound: StrictBool = False
-    """Also compute the lower bound on any policy's cost."""
+    """Add `bound_cost`, the lower bound on any policy's cost, and `bound_gap`. A bound that reaches
+    its time limit is valid but looser, and then depends on the machine."""
     training_settings: str | None = None
-    """A file or preset of training settings."""
+    """A file or preset of training settings, as `wayside train --settings` takes it."""
     training_seeds: Seeds = 1
-    """Trainings of each algorithm at each point. They share the seeds out evenly."""
+    """Trainings of each algorithm at each point. It must divide `seeds`, and seed s runs training
+    s mod `training_seeds`."""
     train_across: tuple[str, ...] = ()
     """Axes that one training serves. It takes the scenario's own values for them."""
     set: Values = Field(default_factory=dict)
@@ -86,9 +100,10 @@ class Study(Scope):
     requires: Values = Field(default_factory=dict)
     """Keys that the user must `--set`, each with what it should be."""
     files: tuple[InputPath, ...] = ()
-    """Files that your own Python reads from its folder, so that workers get them too."""
+    """Files or folders that your own Python reads from its folder, so that workers get them too."""
     metrics: tuple[str, ...] = ()
-    """The metrics that are drawn and tabulated. By default, the headline ones."""
+    """The metrics that are drawn and tabulated. By default, the headline ones. The results hold
+    every metric."""
     reference: Values = Field(default_factory=dict)
     """One column and its value, such as `{ policy = "greedy" }`, to set beside its other values."""
     pareto: tuple[str, ...] = ()

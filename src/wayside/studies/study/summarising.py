@@ -1,22 +1,17 @@
-"""A study's `summary.json`, from its tables."""
+"""From a study's tables to its `summary.json`, whose layout the report owns."""
 
-import difflib
 from collections.abc import Sequence
 
 import polars as pl
 
-from wayside.errors import InputError
+from wayside.progress import warn
 from wayside.report.study_summary import Failure, StudySummary
 from wayside.studies.cluster import code_version
 from wayside.studies.study import analysis
 from wayside.studies.study.grid import RESERVED, axes_of, points_of
-from wayside.studies.study.rows import Row, settings_at
+from wayside.studies.study.metrics import HEADLINE
+from wayside.studies.study.rows import settings_at
 from wayside.studies.study.schema import Study
-
-_HEADLINE = (
-    *("cost", "bound_gap", "latency_s", "miss_rate", "vehicle_energy_j", "exposure"),
-    *("accuracy", "mae", "epsilon", "delivery_ratio", "round_s"),
-)
 
 
 def summarise(
@@ -24,7 +19,7 @@ def summarise(
 ) -> StudySummary:
     axes = list(study.sweep)
     measured = [c for c in table.columns[table.columns.index("seed") :] if c not in RESERVED]
-    shown = _among(study.metrics, measured) or [each for each in _HEADLINE if each in measured]
+    shown = _among(study.metrics, measured) or [each for each in HEADLINE if each in measured]
     cells = analysis.cells_of(table, axes, measured)
     weight_axes = [
         axis
@@ -33,7 +28,7 @@ def summarise(
     ]
     pareto = _among(study.pareto or (_objectives(study) if weight_axes else ()), measured)
     if pareto:
-        analysis.mark_fronts(cells, pareto, weight_axes if weight_axes else axes)
+        analysis.mark_fronts(cells, pareto, weight_axes or axes)
     changes = [
         change
         for column, value in study.reference.items()
@@ -70,17 +65,6 @@ def summarise(
     )
 
 
-def check_reference(study: Study, rows: Sequence[Row]) -> None:
-    places = [row.point.labels | {"policy": row.policy} for row in rows[:: study.seeds]]
-    for column, value in study.reference.items():
-        if column not in places[0]:
-            raise InputError(f"reference: {column} is not one of {', '.join(places[0])}")
-        values = list(dict.fromkeys(place[column] for place in places))
-        if value not in values:
-            known = ", ".join(map(str, values))
-            raise InputError(f"reference: {column} is never {value}. It is one of {known}.")
-
-
 def _objectives(study: Study) -> tuple[str, ...]:
     """Misses count too, or dropping tasks would look like saving energy."""
     scenario, _ = settings_at(study, next(points_of(study)))
@@ -90,10 +74,8 @@ def _objectives(study: Study) -> tuple[str, ...]:
 
 
 def _among(names: Sequence[str], measured: Sequence[str]) -> list[str]:
-    """`names`, if they were all measured. Nothing was, if every run failed."""
-    for name in names if measured else ():
-        if name not in measured:
-            close = difflib.get_close_matches(name, measured, n=1)
-            mend = f"Did you mean {close[0]}?" if close else f"They are {', '.join(measured)}."
-            raise InputError(f"metrics: no run has {name}. {mend} Finished runs are kept.")
-    return list(names) if measured else []
+    """Those of `names` that were measured. Nothing was, if every run failed."""
+    for name in names:
+        if measured and name not in measured:
+            warn(f"no run has the metric {name}, so it is not shown.")
+    return [name for name in names if name in measured]

@@ -5,7 +5,6 @@ from typing import Any
 
 import polars as pl
 
-from wayside.errors import InputError
 from wayside.studies.study.grid import labels_for
 from wayside.studies.study.rows import Row
 from wayside.studies.study.work import Outcome, Training
@@ -42,8 +41,6 @@ def results_table(rows: Sequence[Row], outcomes: Outcomes) -> pl.DataFrame:
     if any(trainings):
         columns["trained"] = [each and f"policies/{folder_name(each)}" for each in trainings]
     metrics = pl.DataFrame(_columns([each.metrics for each in results]), strict=False)
-    if clash := set(columns) & set(metrics.columns):
-        raise InputError(f"sweep: {clash.pop()} is the name of a metric. Rename that axis.")
     return pl.DataFrame(columns).with_columns(
         *metrics.cast({pl.Null: pl.Float64}),
         error=pl.Series([each.error for each in results], dtype=pl.String),
