@@ -15,7 +15,7 @@ def plan(
         typer.Option(metavar="P", help="The policy that the deployment will run, as in compare."),
     ] = "optimizer",
     out: Out = None,
-    settings: Set = None,
+    assignments: Set = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Find the cheapest RSUs, sizes and UAVs that meet a target on unseen traffic."""
@@ -23,7 +23,7 @@ def plan(
     from wayside.report import plan_text
     from wayside.studies.planning.run import plan as run
 
-    overrides = parse_overrides(settings or ())
+    overrides = parse_overrides(assignments or ())
     result = run(scenario, policy, overrides=overrides, out=out, overwrite=overwrite)
     found = result.summary["plan"]
     print(plan_text.overview(found))

@@ -35,7 +35,7 @@ def study(
         ),
     ] = None,
     out: Out = None,
-    settings: Set = None,
+    assignments: Set = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Sweep settings, policies and seeds. Repeat the command to resume a study, or to grow it."""
@@ -48,7 +48,7 @@ def study(
     result = run(
         source,
         quick=quick,
-        overrides=parse_overrides(settings or ()),
+        overrides=parse_overrides(assignments or ()),
         workers=workers,
         scheduler=scheduler,
         store=store,

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from wayside.errors import printable
 from wayside.report.metrics import number
-from wayside.report.terminal import plain
 
 Plan = Mapping[str, Any]
 
@@ -167,4 +167,4 @@ def overview(plan: Plan) -> str:
         f"On the held-out window, {span(plan['held_out_s'])}:",
         *(f"{name:<17}{line}" for name, line in findings(plan).items()),
     ]
-    return "\n".join(plain(line).plain for line in lines)
+    return "\n".join(map(printable, lines))

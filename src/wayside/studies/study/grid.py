@@ -2,23 +2,19 @@
 
 import itertools
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from wayside import config
-from wayside.config import Overrides, Section
+from wayside.config import Overrides
 from wayside.errors import InputError
 from wayside.keys import as_toml
 from wayside.report.study_summary import Label
 from wayside.studies.study.schema import Study
 
-S = TypeVar("S", bound=Section)
 RESERVED = ("policy", "seed", "training_seed", "trained", "error", "run", "step", "reward_ratio")
 """The columns of a study's tables that are neither axes nor metrics."""
-_ITEM_KEY = re.compile(r"([\w.]+)\[([0-9]{1,9})\]\.(\w+)")
 _LARGEST_LABEL = 2**63
 
 
@@ -94,22 +90,3 @@ def labels_for(values: list[Any]) -> list[Any]:
 def points_of(study: Study) -> Iterator[Point]:
     for choices in itertools.product(*axes_of(study).values()):
         yield Point(study.set, choices)
-
-
-def resolve(model: type[S], file: Path | None, overrides: Overrides) -> S:
-    """As `config.load`, where a key may also reach into a list: `workload.types[0].share`."""
-    in_lists = {key: found for key in overrides if (found := _ITEM_KEY.fullmatch(key))}
-    settings = config.load(model, file, {k: v for k, v in overrides.items() if k not in in_lists})
-    lists: dict[str, list[dict[str, Any]]] = {}
-    for key, found in in_lists.items():
-        path, index, field = found.groups()
-        items: Any = settings
-        for name in path.split("."):
-            items = getattr(items, name, None)
-        if not isinstance(items, tuple) or not all(isinstance(item, Section) for item in items):
-            raise InputError(f"{key}: {path} is not a list of tables")
-        if int(index) >= len(items):
-            raise InputError(f"{key}: {path} has the entries 0 to {len(items) - 1}")
-        dumped = lists.setdefault(path, [item.model_dump(exclude_none=True) for item in items])
-        dumped[int(index)][field] = overrides[key]
-    return config.override(settings, lists) if lists else settings

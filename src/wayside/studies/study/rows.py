@@ -19,7 +19,7 @@ from wayside.report.study_summary import Label
 from wayside.scenario import stage as scenarios
 from wayside.scenario.schema import Scenario
 from wayside.studies.study import metrics
-from wayside.studies.study.grid import Point, axes_of, points_of, resolve
+from wayside.studies.study.grid import Point, axes_of, points_of
 from wayside.studies.study.parcels import Packer
 from wayside.studies.study.schema import Study
 from wayside.studies.study.work import Bound, Federation, Simulation, Training, Work
@@ -110,10 +110,10 @@ def settings_at(study: Study, point: Point) -> tuple[Scenario | None, jobs.Job |
         raise InputError("seed: a study sets it for each run. Give the number of seeds instead.")
     own = {"scenario": study.scenario} if study.scenario else {}
     file = config.locate(study.job, jobs.PRESETS)
-    job = resolve(jobs.Job, file, own | _outside("scenario", settings))
+    job = config.load(jobs.Job, file, own | _outside("scenario", settings))
     changes = _under("scenario", settings)
     if job.scenario:
-        return resolve(Scenario, config.locate(job.scenario, scenarios.PRESETS), changes), job
+        return config.load(Scenario, config.locate(job.scenario, scenarios.PRESETS), changes), job
     if changes:
         raise InputError(f"scenario.{next(iter(changes))}: the job has no scenario. Give it one.")
     return None, job
@@ -190,7 +190,7 @@ def _offloading(
 
 def _scenario(study: Study, settings: config.Overrides) -> Scenario:
     file = config.locate(study.scenario or "", scenarios.PRESETS)
-    return resolve(Scenario, file, _outside("train", settings))
+    return config.load(Scenario, file, _outside("train", settings))
 
 
 def _trainings(study: Study, point: Point, algorithm: str, packer: Packer) -> list[Training]:
@@ -198,7 +198,7 @@ def _trainings(study: Study, point: Point, algorithm: str, packer: Packer) -> li
     source = study.training_settings
     file = config.locate(source, training.PRESETS) if source else None
     keys = {f"train.{key}": value for key, value in _under("train", point.settings()).items()}
-    chosen = resolve(training.TrainingFile, file, keys)
+    chosen = config.load(training.TrainingFile, file, keys)
     used = {"validations", "validation_tasks", section_name(algorithm)}
     settings = chosen.train.model_dump_json(include=used)
     scenario = packer.pack(_scenario(study, point.settings(without=study.train_across)))

@@ -21,7 +21,7 @@ from wayside.studies.study.schema import Study, load_study
 from wayside.studies.study.store import Store, open_store
 from wayside.studies.study.summarising import summarise
 from wayside.studies.study.table import curves_table, folder_name, outcome_of, results_table
-from wayside.studies.study.work import Outcome, Work
+from wayside.studies.study.work import Outcome, Work, load_stage
 from wayside.studies.study.workers import open_workers
 from wayside.tables import write_csv
 
@@ -61,6 +61,8 @@ def study(
     with _packing(settings) as packer:
         with _blamed_on(file, overrides):
             rows = rows_of(settings, packer)
+            if first := rows[0].work.scenario:  # for its warnings, and to parse a trace only once
+                load_stage(first, packer.shelf())
         forget_modules(packer.files())  # they may have been imported before their last edit
         overwrite = overwrite or (out is not None and _only_grows(Path(out), rows))
         with result_folder(out, file.stem, overwrite=overwrite) as folder:
@@ -128,8 +130,9 @@ def _run(
     todo = [work for key, work in works.items() if key not in outcomes]
     with (
         open_workers(packer, len(todo), count, scheduler) as workers,
-        progress("Running", len(todo)) as advance,
+        progress(f"Doing {len(todo):,} runs", len(todo)) as advance,
     ):
+        failed: list[str] = []
 
         def finish(some: list[Work]) -> None:
             for done in dispatch(some, workers, outcomes):
@@ -137,6 +140,9 @@ def _run(
                 store.put(done)
                 outcomes.update(done)
                 advance(len(done))
+                if not failed and (errors := [each.error for each in done.values() if each.error]):
+                    failed.extend(errors)
+                    warn(f"a run failed, and the others go on. {errors[0]}")
 
         finish([work for work in todo if not work.needs])
         for work in todo:

@@ -39,7 +39,7 @@ class Bench:
         self.shelf, self.scratch, self._trained = shelf, scratch, trained
 
     def stage(self, packed: str) -> Stage:
-        return _stage(packed, json.dumps(unpack(packed, self.shelf)))
+        return load_stage(packed, self.shelf)
 
     def policy(self, run: "Simulation", stage: Stage) -> PolicyMaker:
         if isinstance(run.policy, Training):
@@ -47,6 +47,10 @@ class Bench:
         else:
             source = unpack(run.policy, self.shelf)
         return find_policy(source, stage)[1]
+
+
+def load_stage(packed: str, shelf: Shelf) -> Stage:
+    return _stage(packed, json.dumps(unpack(packed, shelf)))
 
 
 @lru_cache(maxsize=1)
@@ -57,6 +61,8 @@ def _stage(packed: str, located: str) -> Stage:
 
 class Work:
     """A run. Its settings are as `Packer.pack` gives them."""
+
+    scenario: str | None
 
     @cached_property
     def key(self) -> str:
