@@ -16,6 +16,7 @@ from wayside.learning import episode, seeds
 from wayside.learning.envs import OffloadingEnv, OffloadingVectorEnv
 from wayside.learning.parallel import FleetEnv
 from wayside.policies.baselines import Always
+from wayside.policies.learned.agent import Agent
 from wayside.policies.running import simulate
 from wayside.sim.targets import CLOUD, LOCAL, UAV
 
@@ -70,6 +71,20 @@ def test_rewards_add_up_to_the_engine_s_cost_and_the_penalties(name, target):
         env.step(LOCAL)
 
 
+def test_an_agent_costs_in_a_run_what_it_earns_in_the_environment(name):
+    class Arbitrary(Agent):
+        def move(self, features):
+            return features.sum(axis=1).argmax()
+
+    env = OffloadingEnv(small_stage(name), penalty=0)
+    (features, _), total, over = env.reset(options={"run_seed": 7}), 0.0, False
+    while not over:
+        features, reward, over, _, _ = env.step(Arbitrary().move(features))
+        total += reward
+    metrics = simulate(small_stage(name), Arbitrary(), 7).metrics
+    assert total == pytest.approx(-metrics["cost"] * metrics["tasks"])
+
+
 def test_each_agent_pays_for_its_own_tasks_while_it_is_there(name):
     env = FleetEnv(small_stage(name), penalty=0)
     _, infos = env.reset(options={"run_seed": 7})
@@ -113,7 +128,7 @@ def test_bad_actions_are_refused_and_change_nothing(name):
     env, twin = (OffloadingVectorEnv(2, small_stage(name)) for _ in range(2))
     env.reset(seed=0)
     twin.reset(seed=0)
-    for bad in (-1, 12):
+    for bad in (-1, 12, 1.5, np.nan):
         with pytest.raises(InputError, match="from 0 to 11"):
             env.step(np.array([0, bad]))
     np.testing.assert_equal(env.step(np.array([1, 1])), twin.step(np.array([1, 1])))

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from tests.learning.small_stages import SMALL, small_stage
 from wayside.learning.stack import Stack, seeded
 from wayside.policies.estimate import estimate
-from wayside.policies.learned.features import ALLOWED, FEATURE_NAMES, FEATURES, LIMIT, MOVES
-from wayside.policies.learned.walk import OWN_MEMBER, Walk, moves_of
+from wayside.policies.learned.agent import Agent
+from wayside.policies.learned.features import ALLOWED, FEATURE_NAMES, FEATURES, LIMIT
+from wayside.policies.learned.walk import OWN_MEMBER, Walk
+from wayside.policies.moves import MOVES, moves_of
 from wayside.scenario.stage import Stage
 from wayside.sim.simulation import Simulation
 from wayside.sim.targets import LOCAL, TARGETS
@@ -21,14 +23,27 @@ def slots(stage, seed=0):
         simulation.act(1)
 
 
+def shown(seen, moves):
+    """What an agent sees of each fragment as it makes `moves`."""
+    views = []
+
+    class Scripted(Agent):
+        def move(self, features):
+            views.append(features)
+            return moves[len(views) - 1]
+
+    Scripted().decide(seen)
+    return np.array(views)
+
+
 @pytest.mark.parametrize("name", SMALL)
 @settings(max_examples=5)
 @given(seed=st.integers(0, 1000))
 def test_features_are_bounded_and_allow_only_what_the_engine_does(name, seed):
-    rng, walk = np.random.default_rng(seed), Walk()
+    rng = np.random.default_rng(seed)
     for seen in slots(small_stage(name), seed):
         before = np.asarray(seen.tasks).tobytes()
-        features = walk.describe_all(seen, rng.integers(MOVES, size=len(seen)))
+        features = shown(seen, rng.integers(MOVES, size=len(seen)))
         allowed = features[..., ALLOWED] == 1
         assert np.abs(features).max() <= LIMIT
         assert not features[~allowed].any()
@@ -67,7 +82,7 @@ def test_compiled_networks_choose_as_pytorch_does(sizes):
         assert network.scores(features, vehicles) == pytest.approx(scores, abs=1e-5)
         scores[features[..., ALLOWED] == 0] = -np.inf
         assert scores[rows, moves] == pytest.approx(scores.max(axis=1), abs=1e-5)
-        np.testing.assert_array_equal(walk.describe_all(seen, moves), features)
+        np.testing.assert_array_equal(shown(seen, moves), features)
 
 
 def test_a_member_that_does_not_exist_is_an_error():

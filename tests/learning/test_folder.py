@@ -1,14 +1,22 @@
+import hashlib
 import json
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
+import safetensors.numpy
+from hypothesis import given
+from hypothesis import strategies as st
 
+from tests.learning.damage import damaged
 from tests.learning.small_stages import small_stage
+from wayside.errors import InputError
 from wayside.policies.learned.features import FEATURE_NAMES, FEATURES
 from wayside.policies.learned.folder import CARD, WEIGHTS, Trained, load_policy, save_policy
 from wayside.policies.learned.network import Network
+from wayside.policies.moves import MOVES
 from wayside.policies.running import simulate
 
 COMPARE = ("compare", "ctma-ac-paper", "--set", "duration_s=6", "--seeds", 1, "--no-bound")
@@ -63,6 +71,7 @@ def test_a_policy_that_does_not_fit_is_refused_with_the_reason(wayside, folder, 
         (CARD, lambda data: b'{"format": 2}', "format 2"),
         (CARD, lambda data: data.replace(b"regret", b"other"), "other features"),
         (CARD, lambda data: data.replace(b"per-vehicle", b"some"), "members"),
+        (CARD, lambda data: data + b" " * 100_000, "past the limit"),
         (WEIGHTS, lambda data: data[:-4], "damaged"),
         (WEIGHTS, lambda data: data[:-1] + b"\x01", "damaged"),
     ],
@@ -75,6 +84,45 @@ def test_a_damaged_folder_is_refused(wayside, folder, file, damage, reason):
     outcome = wayside(*COMPARE, "--policy", folder)
     assert outcome.status == 2
     assert reason in outcome.err
+
+
+def rewrite_weights(folder, weights):
+    """Replace the weights, and the card's digest of them."""
+    card = json.loads((folder / CARD).read_text())
+    card["weights_sha256"] = hashlib.sha256(weights).hexdigest()
+    (folder / CARD).write_text(json.dumps(card))
+    (folder / WEIGHTS).write_bytes(weights)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"0.bias": np.zeros((10, 1))}, "not all float32"),
+        ({"1.weight": np.zeros((10, 1, 1), np.float32)}, "not named"),
+        ({"0.bias": np.full((10, 1), np.nan, np.float32)}, "not finite"),
+    ],
+)
+def test_weights_that_another_program_wrote_wrongly_are_refused(folder, change, reason):
+    tensors = safetensors.numpy.load_file(folder / WEIGHTS) | change
+    rewrite_weights(folder, safetensors.numpy.save(tensors))
+    with pytest.raises(InputError, match=reason):
+        load_policy(folder)
+
+
+def test_a_folder_with_any_damage_runs_or_is_refused(folder):
+    card, weights = (folder / CARD).read_bytes(), (folder / WEIGHTS).read_bytes()
+    features = np.ones((1, MOVES, FEATURES), np.float32)
+
+    @given(st.randoms(use_true_random=False), st.booleans())
+    def check(random, of_card):
+        (folder / CARD).write_bytes(card)
+        rewrite_weights(folder, weights if of_card else damaged(weights, random))
+        if of_card:
+            (folder / CARD).write_bytes(damaged(card, random))
+        with suppress(InputError):
+            assert load_policy(folder).trained.network.scores(features).shape == (1, MOVES)
+
+    check()
 
 
 def test_a_card_that_an_editor_has_saved_still_loads(folder):

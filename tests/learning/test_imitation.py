@@ -8,7 +8,7 @@ from wayside.learning.imitation.training import Course, imitate, save
 from wayside.policies.baselines import Random
 from wayside.policies.learned.portable.placing import Now, Placing
 from wayside.policies.learned.portable.policy import WEIGHTS, Learned
-from wayside.policies.learned.walk import moves_of
+from wayside.policies.moves import moves_of
 from wayside.policies.planners import Optimizer
 from wayside.policies.running import simulate
 from wayside.scenario.stage import PRESETS, Stage

@@ -1,11 +1,14 @@
 """`wayside compare`, as a user runs it."""
 
 import json
+import tracemalloc
 from pathlib import Path
 
 import polars as pl
 import pytest
 from scipy import stats
+
+from wayside.sim import feed, simulation
 
 METRICS = {
     *("cost", "latency_s", "vehicle_energy_j", "total_energy_j", "exposure", "latency_p99_s"),
@@ -159,8 +162,15 @@ def test_bad_input_is_named_by_place_and_cause(case, file, old, new, phrases):
     [
         ("None", "target"),
         ("[RSU, RSU, RSU]", "2 fragments"),
-        ("[0.5, 1.5]", "whole-number"),
-        ("[0, 9]", "0 to 8"),
+        ("[0.5, 1.5]", "float64 of shape (2,)"),
+        ("np.full(2, np.nan)", "whole number"),
+        ("observation.cycles > 1.5e9", "bool of shape (2,)"),
+        ("[RSU]", "shape (1,)"),
+        ("[[RSU], [RSU, RSU]]", "whole number"),
+        ("'rsu'", "but is 'rsu'"),
+        ("np.ones(2, int), np.ones(2)", "wayside.Decision(target, speed)"),
+        ("Decision(RSU, admit=0.5)", "admit must be True or False"),
+        ("[0, 9]", "fragment 1 has the target 9"),
         ("-1", "0 to 8"),
         ("10**30", "target"),
         ("observation.mask", "2 fragments"),
@@ -183,6 +193,20 @@ def test_a_policy_that_raises_is_named_with_its_line(case, answer, cause):
 
 
 @pytest.mark.parametrize(
+    ("method", "cause"),
+    [
+        ("def __init__(self, size): pass", "missing 1 required positional argument: 'size'"),
+        ("def reset(self, seed): raise OSError('no weights')", "mine.py, line 7"),
+        ("def reset(self): pass", "on seed 0"),
+    ],
+)
+def test_a_policy_that_cannot_start_is_named_too(case, method, cause):
+    new = f"class Mine:\n    {method}"
+    outcome = case("--policy", "mine.py:Mine", file="mine.py", old="class Mine:", new=new)
+    assert_refused(outcome, "The policy Mine", cause)
+
+
+@pytest.mark.parametrize(
     ("arguments", "phrase"),
     [
         (["--policy", "gredy"], "greedy"),
@@ -190,9 +214,39 @@ def test_a_policy_that_raises_is_named_with_its_line(case, answer, cause):
         (["--policy", "mine.py:Yours"], "Yours"),
         (["--policy", "mine.py:Decision"], "decide"),
         (["--seeds", 0], "--seeds"),
+        (["--seeds", 1001], "1 to 1000"),
+        (["--workers", 0], "--workers"),
+        (["--policy", "rsu"] * 101, "limit of 100"),
         (["--set", "start_s=5"], "no task falls in the run"),
         (["--set", "warmup_s=5"], "warmup_s"),
     ],
 )
 def test_bad_arguments_are_refused(case, arguments, phrase):
     assert_refused(case(*arguments), phrase)
+
+
+def test_too_many_records_are_refused_at_once(capped_wayside):
+    outcome = capped_wayside("compare", "city", "--seeds", 1000, "--records")
+    assert outcome.status == 2
+    assert "--records" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "phrase"),
+    [(simulation, "MAX_SLOT_FRAGMENTS", "slot_s"), (feed, "MAX_HELD_FRAGMENTS", "drop_late")],
+)
+def test_a_run_that_outgrows_a_limit_is_stopped(case, monkeypatch, module, limit, phrase):
+    monkeypatch.setattr(module, limit, 1)
+    assert_refused(case("--policy", "random"), "limit", phrase)
+
+
+def test_seeds_add_up_in_the_details_and_take_no_room(case):
+    peak_bytes = {}
+    for seeds in (1, 41):
+        tracemalloc.start()
+        case("--policy", "rsu", "--seeds", seeds, "--out", seeds)
+        peak_bytes[seeds] = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    details = json.loads(Path("41/details.json").read_text())
+    assert details["policies"]["rsu"]["targets"]["rsu"] == 2 * 41
+    assert peak_bytes[41] - peak_bytes[1] < 40 * 50_000

@@ -23,12 +23,14 @@ def compare(
         bool, typer.Option("--records", help="Also write a row for each fragment.")
     ] = False,
     bound: Annotated[bool, typer.Option(help="Compute a lower bound on any policy's cost.")] = True,
-    jobs: Annotated[
+    workers: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="Processes.", show_default="by the size of the work"),
+        typer.Option(
+            metavar="N", help="The most processes.", show_default="by the size of the work"
+        ),
     ] = None,
     out: Out = None,
-    settings: Set = None,
+    assignments: Set = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Run offloading policies on the same traffic, print a table and write a report."""
@@ -44,10 +46,10 @@ def compare(
         seeds=seeds,
         records=records,
         bound=bound,
-        overrides=parse_overrides(settings or ()),
+        overrides=parse_overrides(assignments or ()),
         out=out,
         overwrite=overwrite,
-        jobs=jobs,
+        workers=workers,
     )
     Console().print(comparison_table(result.summary))
     print(f"Report: {result.folder / 'report.html'}")

@@ -11,17 +11,16 @@ def train(
     scenario: ScenarioArgument,
     algo: Annotated[str, typer.Option(metavar="A", help="ctma-ac, ddrl, sac or dqn.")],
     seed: Annotated[int, typer.Option(metavar="N", help="The seed of the training.")] = 0,
-    training: Annotated[
+    settings: Annotated[
         str | None,
         typer.Option(
-            "--settings",
             metavar="FILE",
             help="Training settings: a TOML file, or the preset ctma-ac-paper. "
             "Change one with --set train.KEY=VALUE.",
         ),
     ] = None,
     out: Out = None,
-    settings: Set = None,
+    assignments: Set = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train an offloading policy and test it. Repeat with the same --out to resume."""
@@ -33,8 +32,8 @@ def train(
         scenario,
         algo,
         seed=seed,
-        settings=training,
-        overrides=parse_overrides(settings or ()),
+        settings=settings,
+        overrides=parse_overrides(assignments or ()),
         out=out,
         overwrite=overwrite,
     )

@@ -5,11 +5,10 @@ import copy
 import torch
 
 from wayside.errors import InputError
-from wayside.jit import Ints
+from wayside.jit import Ints, Singles
 from wayside.learning.pool import Actor, Batch
 from wayside.learning.replay import ReplayLearner
 from wayside.learning.settings import CtmaAc
-from wayside.policies.learned.features import Singles
 from wayside.policies.learned.folder import Trained
 
 MAX_AGENTS = 100

@@ -19,14 +19,15 @@ from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from stable_baselines3.sac import policies as sac
 from torch import Tensor, nn
 
-from wayside.jit import Ints
+from wayside.jit import Ints, Singles
 from wayside.learning.envs import observation_space
 from wayside.learning.pool import Actor
 from wayside.learning.replay import ReplayLearner
 from wayside.learning.settings import Dqn, Sac
 from wayside.learning.stack import Stack
-from wayside.policies.learned.features import FEATURES, MOVES, Singles
+from wayside.policies.learned.features import FEATURES
 from wayside.policies.learned.folder import Trained
+from wayside.policies.moves import MOVES
 
 _SHARPNESS = 10.0  # of the softmax by which SAC's critics stand in for the choice of a move
 

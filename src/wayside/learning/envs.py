@@ -3,6 +3,7 @@
 Importing this module registers them as `wayside/Offloading-v0`.
 """
 
+import math
 from typing import Any, TypeVar
 
 import gymnasium
@@ -15,9 +16,13 @@ from numpy.typing import NDArray
 
 from wayside.config import Overrides
 from wayside.errors import InputError
+from wayside.jit import Singles
 from wayside.learning.episode import END, Episode, Slots
-from wayside.policies.learned.features import ALLOWED, FEATURES, LIMIT, MOVES, Singles
+from wayside.policies.learned.features import ALLOWED, FEATURES, LIMIT
+from wayside.policies.moves import MOVES, as_move
 from wayside.scenario.stage import ScenarioSource, Stage
+
+MAX_COPIES = 256
 
 Info = dict[str, Any]
 S = TypeVar("S", bound=Slots)
@@ -46,6 +51,8 @@ class Terms:
             raise InputError("overrides: a Stage is already loaded. Give them to Stage.load.")
         if episode_s is not None and not episode_s > 0:
             raise InputError(f"episode_s: give a time above 0, not {episode_s}")
+        if not 0 <= penalty < math.inf:
+            raise InputError(f"penalty: give a cost of 0 or more, not {penalty}")
         self.stage = scenario if isinstance(scenario, Stage) else Stage.load(scenario, overrides)
         self.episode_s, self.penalty = episode_s, penalty
 
@@ -69,8 +76,6 @@ class Terms:
         return reward - penalty, follows == END
 
     def penalty_for(self, move: int, features: Singles) -> float:
-        if not 0 <= move < MOVES:
-            raise InputError(f"an action is a whole number from 0 to {MOVES - 1}, not {move}")
         return 0.0 if features[move, ALLOWED] else self.penalty
 
 
@@ -97,7 +102,7 @@ class OffloadingEnv(gymnasium.Env[Singles, np.int64]):
         return self._features.copy(), {"action_mask": mask_of(self._features)}
 
     def step(self, action: np.int64 | int) -> tuple[Singles, float, bool, bool, Info]:
-        reward, over = self._terms.step(self._episode, int(action), self._features)
+        reward, over = self._terms.step(self._episode, as_move(action), self._features)
         return self._features.copy(), reward, over, False, {"action_mask": mask_of(self._features)}
 
     def action_masks(self) -> NDArray[np.bool_]:
@@ -111,6 +116,8 @@ class OffloadingVectorEnv(VectorEnv[Singles, NDArray[np.int64], NDArray[Any]]):
     def __init__(
         self, num_envs: int, scenario: ScenarioSource | Stage = "city", **terms: Any
     ) -> None:
+        if not 1 <= num_envs <= MAX_COPIES:
+            raise InputError(f"num_envs: give a number from 1 to {MAX_COPIES}, not {num_envs}")
         self.num_envs, self._terms = num_envs, Terms(scenario, **terms)
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.single_observation_space = observation_space()
@@ -134,9 +141,9 @@ class OffloadingVectorEnv(VectorEnv[Singles, NDArray[np.int64], NDArray[Any]]):
     def step(
         self, actions: NDArray[np.int64]
     ) -> tuple[Singles, NDArray[Any], NDArray[Any], NDArray[Any], Info]:
-        moves = np.asarray(actions).tolist()
-        for move, features in zip(moves, self._features, strict=True):
-            self._terms.penalty_for(move, features)  # refuses a bad action before any copy moves
+        if np.shape(actions) != (self.num_envs,):
+            raise InputError(f"give {self.num_envs} actions, one for each copy")
+        moves = list(map(as_move, np.asarray(actions).tolist()))
         rewards, over = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
         for n, episode in enumerate(self._episodes):
             if episode is not None and episode.over:

@@ -13,7 +13,8 @@ from pettingzoo import ParallelEnv
 from wayside.errors import InputError
 from wayside.learning.envs import Info, Terms, mask_of, observation_space
 from wayside.learning.episode import Slots
-from wayside.policies.learned.features import FEATURES, MOVES
+from wayside.policies.learned.features import FEATURES
+from wayside.policies.moves import MOVES, as_move
 from wayside.scenario.stage import ScenarioSource, Stage
 from wayside.sim.rules import TIME_TOLERANCE_S
 from wayside.sim.targets import LOCAL
@@ -86,14 +87,11 @@ class FleetEnv(ParallelEnv):  # type: ignore[misc]
     def _move(self, actions: Mapping[str, int]) -> dict[str, float]:
         if missing := [agent for agent in self._queues if agent not in actions]:
             raise InputError(f"{missing[0]} has a fragment to decide, but no action")
-        earned = {
-            agent: -self._terms.penalty_for(int(actions[agent]), features)
-            for agent, features in self._seeing.items()
-        }
-        for agent in self._seeing:
+        moves, earned = {agent: as_move(actions[agent]) for agent in self._seeing}, {}
+        for agent, move in moves.items():
             row, last_row = self._queues[agent].popleft()
-            added = self._run.walk.choose(row, int(actions[agent]))
-            earned[agent] -= added
+            added = self._run.walk.choose(row, move)
+            earned[agent] = -self._terms.penalty_for(move, self._seeing[agent]) - added
             self._paid[self._run.moves + last_row] += added
             if not self._queues[agent]:
                 del self._queues[agent]

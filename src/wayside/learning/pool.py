@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wayside.jit import Ints
+from wayside.jit import Ints, Singles
 from wayside.learning.episode import END, Episode
 from wayside.learning.learner import State, nest, part_of
 from wayside.learning.settings import Replay
-from wayside.policies.learned.features import ALLOWED, FEATURES, MOVES, Singles
+from wayside.policies.learned.features import ALLOWED, FEATURES
+from wayside.policies.moves import MOVES
 from wayside.scenario.stage import Stage
 
 Actor = Callable[[Singles, Ints], tuple[Ints, Singles]]

@@ -8,14 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wayside.errors import InputError
-from wayside.jit import Ints
+from wayside.jit import Ints, Singles
 from wayside.learning.learner import State, nest, part_of
 from wayside.learning.pool import Actor, Pool
 from wayside.learning.settings import Replay
-from wayside.learning.stack import Stack, restore_torch, seeded, torch_state
-from wayside.policies.learned.features import ALLOWED, FEATURES, MOVES, Singles
+from wayside.learning.stack import (
+    Stack,
+    check_converging,
+    check_size,
+    restore_torch,
+    seeded,
+    torch_state,
+)
+from wayside.policies.learned.features import ALLOWED, FEATURES
 from wayside.policies.learned.folder import Trained
+from wayside.policies.moves import MOVES
 from wayside.scenario.stage import Stage
 
 S = TypeVar("S", bound=Replay)
@@ -68,8 +75,7 @@ class ReplayLearner(ABC, Generic[S]):
         with seeded(int(self.rng.integers(2**63))):
             self.pool.fill(self.explorer(), self._share(self.settings.decisions // self.pool.width))
             self.update(self._share(self.settings.updates))
-        if not all(weights.isfinite().all() for weights in self.module.parameters()):
-            raise InputError("training diverged. Lower its learning_rate.")
+        check_converging(self.module)
         self.round += 1
 
     def state(self) -> State:
@@ -84,7 +90,9 @@ class ReplayLearner(ABC, Generic[S]):
     def new_stack(self, members: int = 1) -> Stack:
         """Networks that score moves, of the shape that the settings give."""
         at_once = MOVES if self.settings.network == "flat" else 1
-        return Stack(members, (at_once * FEATURES, *self.settings.hidden, at_once))
+        sizes = (at_once * FEATURES, *self.settings.hidden, at_once)
+        check_size(members, sizes, self.settings.batch_size * MOVES // at_once)
+        return Stack(members, sizes)
 
     def bars(self, features: Tensor) -> Tensor:
         """What to add to scores so that moves which training rules out never win."""

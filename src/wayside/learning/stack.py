@@ -7,8 +7,27 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from wayside.errors import InputError
 from wayside.learning.learner import State, part_of
 from wayside.policies.learned.network import Network
+
+MAX_WEIGHTS = 10_000_000
+MAX_BATCH_VALUES = 200_000_000
+
+
+def check_size(members: int, sizes: Sequence[int], batch_rows: int) -> None:
+    """Refuse a stack that would not fit in memory, with so many rows in a member's mini-batch."""
+    weights = members * sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
+    if weights > MAX_WEIGHTS:
+        raise InputError(
+            f"hidden: {members} networks of this size have {weights:,} weights, past the limit of "
+            f"{MAX_WEIGHTS:,}. Use smaller layers or fewer networks."
+        )
+    if (values := members * batch_rows * sum(sizes)) > MAX_BATCH_VALUES:
+        raise InputError(
+            f"batch_size: an update of {members} networks would hold {values:,} values, past the "
+            f"limit of {MAX_BATCH_VALUES:,}. Use a smaller batch_size, or smaller layers."
+        )
 
 
 class Stack(nn.Module):
@@ -58,6 +77,11 @@ def seeded(seed: int) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
+
+
+def check_converging(module: nn.Module) -> None:
+    if not all(weights.isfinite().all() for weights in module.parameters()):
+        raise InputError("training diverged. Lower its learning_rate.")
 
 
 def torch_state(module: nn.Module, optimizers: Sequence[torch.optim.Optimizer]) -> State:

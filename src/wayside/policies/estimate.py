@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from wayside.jit import Table, kernel
 from wayside.policies.forecast import forecast
 from wayside.policies.plan import Forecast, Plan, clear, commit, commit_spread, commit_uploads
-from wayside.sim.observation import OUT_OF_RANGE, Decision, DecisionError, Observation, spell_out
-from wayside.sim.targets import SPEEDS, TARGETS
+from wayside.sim.decision import spell_out
+from wayside.sim.observation import Decision, Observation
 
 _GROUP_TASKS = 6
 
@@ -20,10 +20,7 @@ def estimate(observation: Observation, decision: Decision | ArrayLike) -> Table[
     rates, and no later arrivals.
     """
     plan, rows = Plan.for_slots_like(observation), len(observation)
-    target, speed = plan.target[:rows], plan.speed[:rows]
-    spell_out(decision, target, speed, np.empty(rows, int))
-    if not (np.isin(speed, SPEEDS) & (target >= 0) & (target < TARGETS)).all():
-        raise DecisionError(OUT_OF_RANGE)
+    spell_out(decision, plan.target[:rows], plan.speed[:rows], np.empty(rows, int))
     estimate_plan(plan, observation)
     return plan.forecasts[: observation.slot.tasks]
 

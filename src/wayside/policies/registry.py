@@ -7,7 +7,8 @@ from pathlib import Path
 
 from wayside.errors import InputError
 from wayside.policies.baselines import Always, Random
-from wayside.policies.learned.folder import load_policy
+from wayside.policies.guarded import Guarded
+from wayside.policies.learned.folder import SavedPolicy, load_policy
 from wayside.policies.learned.portable.policy import Learned
 from wayside.policies.planners import Greedy, Optimizer
 from wayside.scenario.stage import Stage
@@ -16,7 +17,7 @@ from wayside.sim.targets import CLOUD, LOCAL, RSU
 from wayside.usercode import load_object
 
 PolicyMaker = Callable[[], Policy]
-PolicySource = str | PolicyMaker
+PolicySource = str | Path | PolicyMaker
 
 BUILT_IN: dict[str, PolicyMaker] = {
     "local": partial(Always, LOCAL),
@@ -35,15 +36,27 @@ def find_policy(source: PolicySource, stage: Stage | None = None) -> tuple[str, 
     `source` is a built-in name, a folder written by `train`, `file.py:Class`, or a class.
     A trained policy that does not fit `stage` is refused.
     """
+    name, make = _load(source)
+    if isinstance(make, SavedPolicy) and stage is not None:
+        make.check_fits(stage)
+    return name, make
+
+
+def policy_name(source: PolicySource) -> str:
+    """The name alone, of a policy that has been seen to load."""
+    return _load(source)[0]
+
+
+def _load(source: PolicySource) -> tuple[str, PolicyMaker]:
+    if isinstance(source, Path):
+        source = str(source.absolute())
     if not isinstance(source, str):
         name, make = getattr(source, "__name__", type(source).__name__), source
     elif source in BUILT_IN:
         return source, BUILT_IN[source]
     elif source and Path(source).is_dir():
-        saved = load_policy(source)
-        if stage is not None:
-            saved.check_fits(stage)
-        return Path(os.path.abspath(source)).name, saved  # noqa: PTH100 (keeps a link's own name)
+        # Not `resolve`, so that a link keeps its own name.
+        return Path(os.path.abspath(source)).name, load_policy(source)  # noqa: PTH100
     elif ".py:" in source:
         name, make = source.rpartition(":")[2], load_object(source)
     else:
@@ -53,4 +66,4 @@ def find_policy(source: PolicySource, stage: Stage | None = None) -> tuple[str, 
         )
     if not callable(make) or (isinstance(make, type) and not hasattr(make, "decide")):
         raise InputError(f"--policy {name}: a policy is a class with a method decide(observation)")
-    return name, make
+    return name, partial(Guarded, name, make)

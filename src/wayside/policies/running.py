@@ -1,7 +1,6 @@
 """Running one policy on one seed."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,9 @@ import numpy as np
 from wayside.jit import Floats, Table, compile_timer
 from wayside.policies.baselines import Always
 from wayside.scenario.stage import Stage
-from wayside.sim.observation import Policy
-from wayside.sim.simulation import Retired, Simulation
+from wayside.sim.feed import Retired
+from wayside.sim.observation import Policy, reset
+from wayside.sim.simulation import Simulation
 from wayside.sim.tally import Tally
 from wayside.sim.world import Fragment, Task
 
@@ -34,9 +34,7 @@ def simulate(stage: Stage, policy: Policy, seed: int = 0, retired: Retired | Non
             retired(tasks, fragments)
 
     simulation = Simulation(stage, seed, add)
-    reset: Callable[[int], None] | None = getattr(policy, "reset", None)
-    if reset:
-        reset(seed)
+    reset(policy, seed)
     with compile_timer() as compiling:
         started = time.perf_counter()
         if type(policy) is Always:
@@ -44,7 +42,7 @@ def simulate(stage: Stage, policy: Policy, seed: int = 0, retired: Retired | Non
         else:
             while (observation := simulation.next_slot()) is not None:
                 simulation.act(policy.decide(observation))
-        wall_s = time.perf_counter() - started - simulation.loading_s
+        wall_s = time.perf_counter() - started - simulation.feed.loading_s
     metrics = tally.metrics(simulation) | {"wall_s": wall_s - compiling()}
 
     world, rsus = simulation.world, len(stage.sites.ids)

@@ -4,14 +4,13 @@ import math
 
 from wayside.jit import Bundle, Floats, Ints, Record, helper, inline, kernel
 from wayside.policies.forecast import forecast
+from wayside.policies.moves import MOVES, speed_of, target_of
 from wayside.policies.plan import Plan, clear, commit
 from wayside.policies.prices import Prices, note_load, note_task, price
 from wayside.sim.observation import Observation
 from wayside.sim.targets import CLOUD, LOCAL, NONE, RSU, SPEEDS, TARGETS, UAV
 
-# A move is a target at full speed or, from TARGETS on, ever slower running on board.
-_MOVES = TARGETS + len(SPEEDS) - 1
-_SPREAD = _MOVES  # not a move, but a start that deals the fragments out over the RSUs
+_SPREAD = MOVES  # not a move, but a start that deals the fragments out over the RSUs
 _STARTS = (LOCAL, RSU, _SPREAD, CLOUD, UAV)
 _TIE_BREAK = 1e-3
 _GAIN = 1e-9  # anything less is rounding
@@ -99,8 +98,8 @@ def _move_pair(
     other: int,
     least: float,
 ) -> float:
-    for pair in range(_MOVES * _MOVES):
-        move, other_move = pair // _MOVES, pair % _MOVES
+    for pair in range(MOVES * MOVES):
+        move, other_move = _nth_move(pair // MOVES), _nth_move(pair % MOVES)
         if _is_open(seen, row, move) and _is_open(seen, other, other_move):
             _make_move(plan, row, move)
             _make_move(plan, other, other_move)
@@ -155,7 +154,8 @@ def _descend(
     while unchanged < task.count:
         unchanged += 1
         present, present_cost, on_board = search.best[row], least, math.inf
-        for move in range(_MOVES):
+        for n in range(MOVES):
+            move = _nth_move(n)
             if not _is_open(seen, row, move):
                 continue
             cost = present_cost
@@ -164,7 +164,7 @@ def _descend(
                 cost = _objective(plan, seen, search, prices, first, end)
             if cost < least - _GAIN:
                 least, search.best[row], unchanged = cost, move, 1
-            if move == LOCAL or move >= TARGETS:
+            if target_of(move) == LOCAL:
                 if cost > on_board:
                     break  # slower still would be worse still
                 on_board = cost
@@ -177,21 +177,26 @@ def _descend(
 
 
 @inline
+def _nth_move(n: int) -> int:
+    """The order of search: the targets, and then ever slower running on board."""
+    return n if n < TARGETS else MOVES - 1 - (n - TARGETS)
+
+
+@inline
 def _is_open(seen: Observation, row: int, move: int) -> bool:
     return move >= TARGETS or seen.fragments[row].allowed >> move & 1 == 1
 
 
 @inline
 def _make_move(plan: Plan, row: int, move: int) -> None:
-    plan.target[row] = move if move < TARGETS else LOCAL
-    plan.speed[row] = 1.0 if move < TARGETS else SPEEDS[_MOVES - 1 - move]
+    plan.target[row], plan.speed[row] = target_of(move), speed_of(move)
 
 
 @inline
 def _move_of(plan: Plan, row: int) -> int:
     """The move that the last forecast took, after any fallback to running locally."""
     leg = plan.legs[row]
-    return leg.target if leg.speed == 1 else _MOVES - int(leg.speed * len(SPEEDS))
+    return leg.target if leg.speed == 1 else TARGETS - 1 + int(leg.speed * len(SPEEDS))
 
 
 @inline

@@ -1,6 +1,7 @@
 """Building the engine's state from a stage, for one seed."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from wayside.errors import InputError
 from wayside.jit import Floats, Ints, Table
@@ -27,8 +28,9 @@ from wayside.sim.world import (
     World,
 )
 
-MAX_CACHE_ENTRIES = 200_000_000
+MAX_CACHE_ENTRIES = 100_000_000
 _MAX_CELLS_ACROSS = 1000
+_NEAR_RSUS = 16  # enough to hold all that tie for a place on a regular grid
 
 
 def build_world(stage: Stage, seed: int) -> World:
@@ -180,11 +182,13 @@ def _grid(sites: Sites, reach_m: float) -> tuple[dict[str, float], Ints, Ints]:
 
 
 def _other_rsus(sites: Sites) -> Ints:
-    points = sites.x_m + 1j * sites.y_m
-    nearest = np.full((len(points), OTHER_RSUS), NONE)
-    for rsu, point in enumerate(points):
-        away_m = np.abs(points - point)
-        away_m[rsu] = -1
-        others = away_m.argsort(kind="stable")[1 : OTHER_RSUS + 1]
-        nearest[rsu, : len(others)] = others
+    """For each RSU, the nearest others. Of two that are as near, the first listed wins."""
+    points, rsus = np.column_stack([sites.x_m, sites.y_m]), len(sites.ids)
+    nearest = np.full((rsus, OTHER_RSUS), NONE)
+    if rsus > 1:
+        near = KDTree(points).query(points, min(rsus, _NEAR_RSUS))[1]
+        away_m = np.hypot(*np.moveaxis(points[near] - points[:, None], -1, 0))
+        away_m[near == np.arange(rsus)[:, None]] = np.inf
+        order = np.lexsort((near, away_m))[:, : min(rsus - 1, OTHER_RSUS)]
+        nearest[:, : order.shape[1]] = np.take_along_axis(near, order, axis=1)
     return nearest.ravel()

@@ -7,7 +7,7 @@ from wayside.sim import caches, heap
 from wayside.sim.control import run_control_round
 from wayside.sim.dispatch import dispatch
 from wayside.sim.servers import arrive, send_result
-from wayside.sim.targets import NONE, TARGETS
+from wayside.sim.targets import NONE
 from wayside.sim.uploads import resume, serve_band, share_bands
 from wayside.sim.world import (
     ARRIVED,
@@ -21,7 +21,7 @@ from wayside.sim.world import (
     task_at,
 )
 
-DONE, NEEDS_TASKS, CONTROL_ROUND, BAD_DECISION = range(-1, -5, -1)
+DONE, NEEDS_TASKS, CONTROL_ROUND = range(-1, -4, -1)
 """Why `advance` stopped, where it does not return a slot's count of fragments."""
 
 
@@ -34,8 +34,6 @@ def advance(world: World, fixed_target: int) -> int:
     clock, setup = world.clock, world.setup
     while True:
         if clock.slot_first < clock.slot_end:
-            if fixed_target == NONE and not _well_formed(world):
-                return BAD_DECISION
             dispatch(world, fixed_target)
 
         fed_end, slot_s = clock.first_task + len(world.tasks), math.inf
@@ -73,16 +71,6 @@ def advance(world: World, fixed_target: int) -> int:
 def _slot_fragments(world: World) -> int:
     last = task_at(world, world.clock.slot_end - 1)
     return last.first + last.count - task_at(world, world.clock.slot_first).first
-
-
-@inline
-def _well_formed(world: World) -> bool:
-    for row in range(_slot_fragments(world)):
-        quarters = 4 * world.chosen_speed[row]
-        known_speed = 1 <= quarters <= 4 and quarters == math.floor(quarters)
-        if not (0 <= world.chosen_target[row] < TARGETS and known_speed):
-            return False
-    return True
 
 
 @helper

@@ -6,87 +6,89 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wayside.errors import InputError
-from wayside.jit import Bundle, Floats, Ints, Record, Table
+from wayside.jit import Bundle, Flags, Floats, Ints, Record, Table
 from wayside.sim.rules import Rules
-from wayside.sim.targets import NONE, SPEEDS, TARGETS
+from wayside.sim.targets import NONE, TARGETS
 
-Flags = NDArray[np.bool_]
 _MEMBERS: Flags = (np.arange(2**TARGETS)[:, None] >> np.arange(TARGETS) & 1).astype(bool)
 
 
 class Slot(Record):
     """The time, and how many rows of each table are in use."""
 
-    now_s: float
-    tasks: int
-    fragments: int
-    servers: int
+    now_s: float  # since the run began
+    tasks: int  # that await this decision
+    fragments: int  # of those tasks
+    servers: int  # that they can reach
 
 
 class SeenTask(Record):
-    serial: int
-    vehicle: int  # its stint in the trace
-    first: int  # row of its first fragment
-    count: int
+    """A task that awaits the decision, and its vehicle."""
+
+    serial: int  # its number in the run, in order of release
+    vehicle: int  # the number of its vehicle's unbroken stay in the trace
+    first: int  # the row of its first fragment
+    count: int  # of its fragments, whose rows follow each other
     waited_s: float  # since its release
     deadline_s: float  # from its release
-    local_energy_j: float  # the scale of its energy cost
-    x_m: float
-    y_m: float
-    tx_power_w: float
-    unsent_bits: float  # already queued for the vehicle's radio
-    perturbations_left: int
+    local_energy_j: float  # of running all of it on board at full speed: the scale of its energy
+    x_m: float  # the vehicle's place now, east
+    y_m: float  # and north
+    tx_power_w: float  # of the vehicle's radio
+    unsent_bits: float  # already queued for that radio
+    perturbations_left: int  # fragments that the vehicle's privacy budget still pays for
 
 
 class SeenFragment(Record):
-    """Sets of targets have a bit for each."""
+    """A fragment that awaits the decision. In a set of targets, bit k stands for target k."""
 
-    task: int
-    size_bytes: float
-    cycles: float
-    result_bytes: float
-    level: int  # as classified
-    content: int
-    sealed: bool  # if it leaves the vehicle
-    seal_cycles: float  # 0 unless sealed
-    allowed: int
-    perturbed: int
-    cached: int
+    task: int  # its task's number in the slot, from 0
+    size_bytes: float  # to upload
+    cycles: float  # to compute it
+    result_bytes: float  # to send back
+    level: int  # of privacy, as classified
+    content: int  # its id in the caches, or NONE if it cannot be cached
+    sealed: bool  # whether it is sealed if it leaves the vehicle
+    seal_cycles: float  # to seal it, and again to open it; 0 unless sealed
+    allowed: int  # the set of targets that are in reach and permitted
+    perturbed: int  # the set of those for which it would be perturbed
+    cached: int  # the set of those whose cache holds its content
 
 
 class Route(Record):
     """One task's way to one target. `server` and `station` are rows of the servers' table."""
 
-    server: int  # NONE if out of reach
-    station: int  # the node that receives the upload; NONE on board and for a cellular link
-    signal_hz: float  # received power over noise density
-    rate_bps: float  # with the whole band, averaged over fading
-    result_bps: float
-    delay_s: float  # from the station to the server
-    result_delay_s: float
+    server: int  # what runs it; NONE if out of reach
+    station: int  # what receives the upload; NONE on board and for a cellular link
+    signal_hz: float  # received power over noise density, before fading; 0 at a fixed rate
+    rate_bps: float  # of the upload with the whole band, over fading; infinite with no link
+    result_bps: float  # the same for the result
+    delay_s: float  # from the station to the server; for the cloud, the mean round trip
+    result_delay_s: float  # from the server back to the station; 0 for the cloud
 
 
 class SeenServer(Record):
-    """A node that some task of the slot can use: its CPU, its band and its backhaul."""
+    """A node that some task of the slot can use: its CPU, its band and its backhaul. A recent
+    mean forgets with a time constant of 1 s."""
 
-    node: int
-    is_rsu: bool
-    is_reader: bool  # anything but the trusted cloud
-    fixed_rate: bool
-    cpu_hz: float
-    power_w: float
-    cores: int
-    busy_cores: int
+    node: int  # its number in the run: RSUs come first, then UAVs, the cloud and the vehicles
+    is_rsu: bool  # whether it is an RSU
+    is_reader: bool  # whether what it gets counts as exposed: all but the trusted cloud
+    fixed_rate: bool  # whether its band has a fixed rate, and not Shannon's
+    cpu_hz: float  # of one core
+    power_w: float  # of one busy core, at full speed
+    cores: int  # that it has
+    busy_cores: int  # now
     queue_s: float  # until a core is free
     backlog_s: float  # core time that is queued or running
     incoming: int  # fragments on their way to it
     incoming_s: float  # their core time
-    cpu_load: float  # share of its core time taken of late
-    band_width: float  # Hz, or bit/s if `fixed_rate`
-    senders: int
-    mean_senders: float  # of late
-    backhaul_queue_s: float
-    downlink_queue_s: float
+    cpu_load: float  # the recent mean of the core time booked, over what it has
+    band_width: float  # for uploads to it: Hz, or bit/s if `fixed_rate`
+    senders: int  # vehicles that share that band now
+    mean_senders: float  # the recent mean of `senders`
+    backhaul_queue_s: float  # until its wire to other servers is free
+    downlink_queue_s: float  # until it has sent the results that it holds
 
 
 class Observation(Bundle):
@@ -226,25 +228,14 @@ class DecisionError(InputError):
     """A policy's answer was not a decision."""
 
 
-OUT_OF_RANGE = f"targets must be from 0 to {TARGETS - 1}, and speeds among {SPEEDS.tolist()}"
-
-
-def spell_out(decision: Decision | ArrayLike, targets: Ints, speeds: Floats, admits: Ints) -> None:
-    """Write a decision into arrays that have a row for each fragment."""
-    target, speed, admit = decision if isinstance(decision, Decision) else (decision, 1.0, True)
-    try:
-        np.copyto(targets, target)
-        np.copyto(speeds, speed)
-        np.copyto(admits, admit)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise DecisionError(
-            f"a decision needs a whole-number target for each of the slot's {len(targets)} "
-            f"fragments, and may add a speed and an admission for each ({error})"
-        ) from None
-
-
 class Policy(Protocol):
     """Anything with `decide`. A policy may also have `reset(seed)`, called before each run."""
 
     def decide(self, observation: Observation) -> Decision | ArrayLike:
         """Choose for every fragment. An array by itself is taken as the targets."""
+
+
+def reset(policy: Policy, seed: int) -> None:
+    """Call the policy's `reset`, if it has one."""
+    if hasattr(policy, "reset"):
+        policy.reset(seed)

@@ -13,26 +13,26 @@ TIME_TOLERANCE_S = 1e-9
 class Rules(Record):
     """The scenario's constants that a policy may know."""
 
-    latency_weight: float
-    energy_weight: float
-    privacy_weight: float
-    accuracy_weight: float
-    miss_weight: float
-    drop_late: bool
-    scores_entropy: bool
-    caches_inputs: bool
-    fading: bool
-    rsus: int
-    levels: int
-    coalition: int
-    perturbed_weight: float
-    noise_sigma: float
+    latency_weight: float  # `objective.latency`
+    energy_weight: float  # `objective.energy`
+    privacy_weight: float  # `objective.privacy`
+    accuracy_weight: float  # `objective.accuracy`
+    miss_weight: float  # `objective.miss`
+    drop_late: bool  # whether a task is dropped at its deadline
+    scores_entropy: bool  # whether privacy is scored by entropy, and not by exposure
+    caches_inputs: bool  # whether caches hold inputs, and not results
+    fading: bool  # `radio.fading`
+    rsus: int  # how many there are
+    levels: int  # how many privacy levels there are
+    coalition: int  # how many readers pool what they hold
+    perturbed_weight: float  # what a perturbed byte counts for in exposure
+    noise_sigma: float  # of the noise that perturbs a fragment
     accuracy_loss: float  # of a perturbed fragment
     perturbations: int  # how many fragments a vehicle's whole budget pays for
-    seal_cycles: float
-    seal_cycles_per_byte: float
-    backhaul_bps: float
-    slot_s: float
+    seal_cycles: float  # to seal or open any fragment
+    seal_cycles_per_byte: float  # on top of that
+    backhaul_bps: float  # of each RSU's wire
+    slot_s: float  # between decisions
 
 
 class Protection(Record):

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from wayside import config
 from wayside.errors import InputError
 from wayside.folders import SUMMARY, result_folder
 from wayside.jit import compile_ahead
+from wayside.learning.seeds import TEST_SEEDS
 from wayside.policies.bound import lower_bound
 from wayside.policies.registry import BUILT_IN, PolicySource, find_policy
 from wayside.policies.running import Run, simulate
@@ -20,12 +21,12 @@ from wayside.progress import progress
 from wayside.report.comparison import write_report
 from wayside.scenario.stage import ScenarioSource, Stage, name_of
 from wayside.scenario.workload import expected_tasks
-from wayside.sim.observation import DecisionError
 from wayside.studies.records import RecordWriter, join_parts
-from wayside.studies.summary import detail, summarise
-from wayside.usercode import failure, place_of
+from wayside.studies.summary import append_run, detail, summarise
 
-MAX_SEEDS = 1000
+MAX_SEEDS = len(TEST_SEEDS)
+MAX_POLICIES = 100
+MAX_RECORDED_TASKS = 100_000_000
 _TASKS_WORTH_WORKERS = 500_000
 
 
@@ -46,46 +47,54 @@ def compare(
     overrides: config.Overrides | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
-    jobs: int | None = None,
+    workers: int | None = None,
 ) -> Comparison:
     """Run each policy (by default, every built-in one) on the seeds 0 to `seeds` - 1.
 
     `out`, or a new folder under `results/`, gets `report.html`, `summary.json`, `details.json` and
     the resolved `scenario.toml`; with `records`, also `fragments.parquet`. A large comparison
-    runs on all cores, unless `jobs` gives the number of processes.
+    runs on all cores, unless `workers` gives the most processes.
     """
-    if not 1 <= seeds <= MAX_SEEDS:
-        raise InputError(f"--seeds {seeds}: give a number from 1 to {MAX_SEEDS}")
-    name = name_of(scenario)
-    stage = Stage.load(scenario, overrides)
+    _check_counts(len(policies), seeds, workers)
+    name, stage = name_of(scenario), Stage.load(scenario, overrides)
     sources = _by_name(policies or list(BUILT_IN), stage)
+    tasks = len(sources) * seeds * expected_tasks(stage)
+    if records and tasks > MAX_RECORDED_TASKS:
+        raise InputError(
+            f"--records: these runs have about {tasks:,.0f} tasks, past the limit of "
+            f"{MAX_RECORDED_TASKS:,}. Record fewer seeds or policies, or a shorter duration_s."
+        )
+    workers = workers or (cpu_count() if tasks > _TASKS_WORTH_WORKERS else 1)
+    workers = min(workers, cpu_count(), seeds * (len(sources) + bound))
     with (
         result_folder(out, name, overwrite=overwrite) as folder,
         tempfile.TemporaryDirectory(dir=folder.draft) as parts,
     ):
-        stems = Path(parts) if records else None
-        work = {
-            (policy, seed): delayed(_run)(
-                stage, source, seed, stems and stems / f"{i:04}-{seed:04}"
-            )
-            for seed in range(seeds)
-            for i, (policy, source) in enumerate(sources.items())
-        }
-        bounding = {seed: delayed(lower_bound)(stage, seed) for seed in range(seeds) if bound}
-        workers = jobs or _workers(stage, len(work))
-        if workers > 1:  # so that each kernel is compiled by one worker, not by all of them
-            kernels = _kernels(planning=bool({"greedy", "optimizer"} & set(sources)), bound=bound)
-            _run_all("Compiling", {each: delayed(compile_ahead)(each) for each in kernels}, workers)
-        done = _run_all("Simulating", bounding | work, workers)
-        runs = {policy: [done[policy, seed] for seed in range(seeds)] for policy in sources}
+        _compile(bool({"greedy", "optimizer"} & set(sources)), bound, workers)
+        work = _work(stage, sources, seeds, bound, Path(parts) if records else None)
+        runs, bounds = {policy: list[Run]() for policy in sources}, []
+        for (policy, _), result in _results("Simulating", work, workers):
+            if policy is None:
+                bounds.append(result)
+            else:
+                append_run(runs[policy], result)
         if records:
             join_parts(Path(parts), folder.draft / "fragments.parquet")
-        summary = summarise(name, range(seeds), runs, [done[seed] for seed in bounding])
+        summary = summarise(name, range(seeds), runs, bounds)
         _write(folder.draft / SUMMARY, json.dumps(summary, indent=1, allow_nan=False))
         _write(folder.draft / "details.json", json.dumps(detail(stage, runs), allow_nan=False))
         _write(folder.draft / "scenario.toml", config.dumps(stage.scenario))
         write_report(folder.draft)
     return Comparison(folder.path, summary)
+
+
+def _check_counts(policies: int, seeds: int, workers: int | None) -> None:
+    if policies > MAX_POLICIES:
+        raise InputError(f"--policy: {policies} policies are past the limit of {MAX_POLICIES}")
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise InputError(f"--seeds {seeds}: give a number from 1 to {MAX_SEEDS}")
+    if workers is not None and workers < 1:
+        raise InputError(f"--workers {workers}: give a number from 1 up")
 
 
 def _by_name(policies: Sequence[PolicySource], stage: Stage) -> dict[str, PolicySource]:
@@ -98,43 +107,49 @@ def _by_name(policies: Sequence[PolicySource], stage: Stage) -> dict[str, Policy
     return sources
 
 
-def _workers(stage: Stage, runs: int) -> int:
-    """One process, unless the work would repay starting more."""
-    return min(runs, cpu_count()) if runs * expected_tasks(stage) > _TASKS_WORTH_WORKERS else 1
-
-
-def _kernels(planning: bool, bound: bool) -> list[str]:
-    return [
+def _compile(planning: bool, bound: bool, workers: int) -> None:
+    """Have each large kernel compiled by one worker, and not by all of them, if it is not yet."""
+    kernels = [
         "wayside.sim.engine:advance",
         *["wayside.policies.search:plan_slot"] * planning,
         *["wayside.policies.bound.search:_search_window"] * bound,
         *["wayside.policies.bound.options:list_slot"] * bound,
         "wayside.sim.survey:survey",
     ]
+    list(_results("Compiling", {each: delayed(compile_ahead)(each) for each in kernels}, workers))
 
 
-def _run_all(label: str, work: dict[Any, Any], workers: int) -> dict[Any, Any]:
-    """The result of each delayed call, under its key."""
-    done = {}
+def _work(
+    stage: Stage, sources: dict[str, PolicySource], seeds: int, bound: bool, parts: Path | None
+) -> dict[tuple[str | None, int], Any]:
+    """The delayed calls by policy and seed, with no policy for a bound.
+
+    The first seed's runs lead, so that a broken policy is soon found. The bounds, which are the
+    longest calls, come next, so that no worker is left alone with one at the end.
+    """
+    work: dict[tuple[str | None, int], Any] = {}
+    for seed in range(seeds):
+        for i, (policy, source) in enumerate(sources.items()):
+            stem = parts and parts / f"{i:04}-{seed:04}"
+            work[policy, seed] = delayed(_run)(stage, source, seed, stem)
+        if bound and seed == 0:
+            work |= {(None, each): delayed(lower_bound)(stage, each) for each in range(seeds)}
+    return work
+
+
+def _results(label: str, work: dict[Any, Any], workers: int) -> Iterator[tuple[Any, Any]]:
+    """Each key with the result of its delayed call, in their order."""
     with progress(label, len(work)) as advance:
         finished = Parallel(workers, return_as="generator", batch_size=1)(work.values())
         for key, result in zip(work, finished, strict=True):
-            done[key] = result
+            yield key, result
             advance(1)
-    return done
 
 
 def _run(stage: Stage, source: PolicySource, seed: int, records_stem: Path | None) -> Run:
-    name, make = find_policy(source)
+    name, make = find_policy(source, stage)
     writer = RecordWriter(stage, name, seed, records_stem) if records_stem else None
-    try:
-        return simulate(stage, make(), seed, writer)
-    except DecisionError as error:
-        raise InputError(f"--policy {name}: {error}") from None
-    except Exception as error:
-        if place_of(error):
-            raise failure(f"--policy {name}, on seed {seed},", error) from error
-        raise
+    return simulate(stage, make(), seed, writer)
 
 
 def _write(file: Path, text: str) -> None:

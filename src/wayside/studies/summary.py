@@ -1,6 +1,7 @@
 """`summary.json` and `details.json`: all that the comparison's report is made from."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,14 @@ _SHARES = np.concatenate([np.linspace(0, 0.99, 199), 1 - np.geomspace(0.009, 1e-
 
 Runs = Mapping[str, Sequence[Run]]
 """For each policy, its run on each seed."""
+
+
+def append_run(runs: list[Run], run: Run) -> None:
+    """Add a seed's run to a policy's. Its histograms, which are large, go into the first one's."""
+    if runs:
+        for name, counts in run.counts.items():
+            runs[0].counts[name] += counts
+    runs.append(replace(run, counts={}) if runs else run)
 
 
 def summarise(
@@ -90,7 +99,9 @@ def _vehicle_seconds(stage: Stage, grid: MapGrid, snapshots: int = 400) -> list[
 
 
 def _policy_detail(runs: Sequence[Run]) -> dict[str, Any]:
-    counts = {name: np.sum([run.counts[name] for run in runs], axis=0) for name in runs[0].counts}
+    counts: dict[str, Any] = {
+        name: sum(run.counts.get(name, 0) for run in runs) for name in runs[0].counts
+    }
     latency, targets = counts.pop("latency"), counts.pop("targets")
     return {
         "latency_quantiles": {

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,23 @@ from wayside import config
 from wayside.errors import InputError
 from wayside.folders import SUMMARY, result_folder, versions
 from wayside.learning.algorithms import ALGORITHMS, make_learner, section_name
-from wayside.learning.run import Checkpoint, History, fit, measure
+from wayside.learning.checkpoint import Checkpoint
+from wayside.learning.history import History
+from wayside.learning.run import fit, measure
 from wayside.learning.seeds import TEST_SEEDS, VALIDATION_SEEDS, Trial, trials
 from wayside.learning.settings import Training, TrainingFile, load_training
 from wayside.policies.learned.folder import Trained, save_policy
-from wayside.policies.registry import BUILT_IN
+from wayside.policies.registry import BUILT_IN, PolicyMaker
 from wayside.progress import progress, stderr
 from wayside.report.training import write_report
 from wayside.scenario.stage import ScenarioSource, Stage, name_of
 from wayside.studies.statistics import over_seeds
 
 CHECKPOINT = ".checkpoint"
-_REFERENCES = ("random", "greedy", "optimizer")
+_REFERENCES = {name: BUILT_IN[name] for name in ("random", "greedy", "optimizer")}
 _LEAST_TEST_SEEDS = 3
+
+Advance = Callable[[float], None]
 
 
 @dataclass(frozen=True)
@@ -57,16 +62,18 @@ def train(
     of_training, of_scenario = _split(overrides or {}, algorithm)
     training, stage = load_training(settings, of_training), Stage.load(scenario, of_scenario)
     name = name_of(scenario)
-    learner = make_learner(algorithm, stage, training, seed)
     validation = trials(stage, VALIDATION_SEEDS, training.validation_tasks)
     with result_folder(out, f"{algorithm}-{name}", overwrite=overwrite) as folder:
         checkpoint = Checkpoint(folder.path / CHECKPOINT, _terms(stage, algorithm, training, seed))
+        with progress("Preparing"):
+            learner = make_learner(algorithm, stage, training, seed)
         try:
             history, best = fit(learner, training, validation, checkpoint, overwrite=overwrite)
             summary = {"format": 1, "scenario": name, "algorithm": algorithm, "seed": seed}
             summary |= {"decisions": learner.decisions, "learning_s": history.learning_s}
-            summary["validation"] = _validation(history, validation)
-            summary["test"] = _test(stage, training, algorithm, best)
+            with progress("Testing", 2 * len(_REFERENCES) + 1) as advance:
+                summary["validation"] = _validation(history, validation, advance)
+                summary["test"] = _test(stage, training, algorithm, best, advance)
         except KeyboardInterrupt:
             if checkpoint.file.exists():
                 stderr.print(f"Stopped. To go on, repeat the command with --out {folder.path}")
@@ -115,26 +122,21 @@ def _terms(stage: Stage, algorithm: str, training: Training, seed: int) -> dict[
     }
 
 
-def _validation(history: History, validation: list[Trial]) -> dict[str, Any]:
+def _validation(history: History, runs: list[Trial], advance: Advance) -> dict[str, Any]:
+    results = _measure_each(_REFERENCES, runs, advance)
     return {
-        "seeds": [trial.seed for trial in validation],
+        "seeds": [trial.seed for trial in runs],
         "curve": [asdict(point) for point in history.curve],
         "kept": asdict(history.best),
-        "references": {
-            name: float(np.mean(measure(BUILT_IN[name], validation)["cost"]))
-            for name in _REFERENCES
-        },
+        "references": {name: metrics["cost"]["mean"] for name, metrics in results.items()},
     }
 
 
-def _test(stage: Stage, training: Training, algorithm: str, best: Trained) -> dict[str, Any]:
+def _test(
+    stage: Stage, training: Training, algorithm: str, best: Trained, advance: Advance
+) -> dict[str, Any]:
     runs = trials(stage, TEST_SEEDS, training.test_tasks, _LEAST_TEST_SEEDS)
-    makers = {algorithm: best.policy} | {name: BUILT_IN[name] for name in _REFERENCES}
-    results = {}
-    with progress("Testing", len(makers)) as advance:
-        for name, make in makers.items():
-            results[name] = {key: over_seeds(v) for key, v in measure(make, runs).items()}
-            advance(1)
+    results = _measure_each({algorithm: best.policy} | _REFERENCES, runs, advance)
     own, worst, least = (results[n]["cost"]["mean"] for n in (algorithm, "random", "optimizer"))
     return {
         "seeds": [trial.seed for trial in runs],
@@ -142,3 +144,13 @@ def _test(stage: Stage, training: Training, algorithm: str, best: Trained) -> di
         "policies": results,
         "gap_closed": (worst - own) / (worst - least) if least < worst else None,
     }
+
+
+def _measure_each(
+    makers: Mapping[str, PolicyMaker], runs: list[Trial], advance: Advance
+) -> dict[str, dict[str, Any]]:
+    results = {}
+    for name, make in makers.items():
+        results[name] = {key: over_seeds(values) for key, values in measure(make, runs).items()}
+        advance(1)
+    return results

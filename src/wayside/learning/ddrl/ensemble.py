@@ -1,17 +1,23 @@
 """The networks, and the memory of picks that they share."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from wayside.errors import InputError
-from wayside.jit import Ints
+from wayside.jit import Ints, Singles
 from wayside.learning.learner import State, nest, part_of
 from wayside.learning.settings import Proposing
-from wayside.learning.stack import Stack, restore_torch, seeded, torch_state
-from wayside.policies.learned.features import Singles
+from wayside.learning.stack import (
+    Stack,
+    check_converging,
+    check_size,
+    restore_torch,
+    seeded,
+    torch_state,
+)
 
 Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 """From outputs, states and picks, each with a row for a sample, to the mean loss."""
@@ -52,8 +58,10 @@ class Ensemble:
         self, settings: Proposing, memory: Memory, outputs: int, loss: Loss, seed: int
     ) -> None:
         self._settings, self.memory, self._loss = settings, memory, loss
+        *rows, inputs = memory.states.shape[1:]
+        sizes = (inputs, *settings.hidden, outputs)
+        check_size(settings.networks, sizes, settings.batch_size * math.prod(rows))
         with seeded(seed):
-            sizes = (memory.states.shape[-1], *settings.hidden, outputs)
             self.stack = Stack(settings.networks, sizes)
         self._optimizer = torch.optim.Adam(self.stack.parameters(), fused=True)
 
@@ -70,8 +78,7 @@ class Ensemble:
             self._optimizer.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
             self._optimizer.step()
-        if not loss.isfinite():
-            raise InputError("training diverged. Lower its learning_rate.")
+        check_converging(stack)
 
     def state(self) -> State:
         memory, used = self.memory, len(self.memory)

@@ -12,16 +12,18 @@ from wayside.learning.learner import State, nest, part_of
 from wayside.learning.seeds import training_seed, window
 from wayside.learning.settings import Ddrl
 from wayside.learning.stack import seeded
-from wayside.policies.learned.features import ALLOWED, FEATURES, MOVES
+from wayside.policies.learned.features import ALLOWED, FEATURES
 from wayside.policies.learned.folder import Trained
 from wayside.policies.learned.network import Network
 from wayside.policies.learned.proposals import ExpectedCost, SlotScore, pick
-from wayside.policies.learned.walk import Walk, moves_of
+from wayside.policies.learned.walk import Walk
+from wayside.policies.moves import MOVES, moves_of
 from wayside.scenario.stage import Stage
 from wayside.sim.observation import Decision, Observation
 from wayside.sim.simulation import Simulation
 from wayside.sim.targets import NONE
 
+MAX_PROPOSED_FRAGMENTS = 1_000_000
 _MOST_EMPTY_EPISODES = 100
 
 
@@ -80,6 +82,11 @@ class DdrlLearner:
         """Have each network propose with some chance in it, and remember each task's best."""
         draws, rows = self._settings.draws, np.arange(len(seen))
         shape = (network.members * max(draws, 1), len(seen), MOVES)
+        if shape[0] * len(seen) > MAX_PROPOSED_FRAGMENTS:
+            raise InputError(
+                f"train.ddrl.draws: {shape[0]:,} proposals for a slot of {len(seen):,} fragments "
+                f"are past the limit of {MAX_PROPOSED_FRAGMENTS:,} in all. Lower draws or networks."
+            )
         features = np.empty((*shape, FEATURES), np.float32)
         noise = gumbel(shape, rng) if draws else np.zeros(shape, np.float32)
         # Admissions are tossed for, so that the picks lean whichever way the score does.

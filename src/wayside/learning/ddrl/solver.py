@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from wayside.errors import InputError
-from wayside.jit import Floats, Ints
+from wayside.jit import Floats, Ints, Singles
 from wayside.learning.ddrl.ensemble import Ensemble, Memory, gumbel
 from wayside.learning.settings import Proposing
 from wayside.learning.stack import seeded
-from wayside.policies.learned.features import Singles
 
 Score = Callable[[Floats, Ints], ArrayLike]
 """From rows of problems and as many rows of decisions to the cost of each. Lower is better, and

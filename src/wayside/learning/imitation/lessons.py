@@ -4,11 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from wayside.jit import Ints, kernel
-from wayside.policies.learned.features import Singles
+from wayside.jit import Flags, Ints, Singles, kernel
 from wayside.policies.learned.portable.features import Context, Option, context_of, option_of
 from wayside.policies.learned.portable.placing import (
-    MOVES,
     Now,
     Placing,
     begin_fragment,
@@ -16,10 +14,10 @@ from wayside.policies.learned.portable.placing import (
     make_move,
     try_move,
 )
-from wayside.policies.learned.walk import moves_of
+from wayside.policies.moves import MOVES, moves_of
 from wayside.policies.planners import Optimizer
 from wayside.scenario.stage import Stage
-from wayside.sim.observation import Flags, Observation, Policy
+from wayside.sim.observation import Observation, Policy
 from wayside.sim.simulation import Simulation
 from wayside.sim.targets import LOCAL
 

@@ -9,19 +9,14 @@ import math
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wayside.jit import Bundle, Floats, Record, Table, helper, inline
+from wayside.jit import Bundle, Floats, Record, Singles, Table, helper, inline
 from wayside.policies.forecast import forecast
+from wayside.policies.moves import MOVES, speed_of, target_of
 from wayside.policies.plan import Plan, clear, commit
 from wayside.privacy.measures import add_to_spread, concentration, spread_size
 from wayside.sim.observation import Observation
-from wayside.sim.targets import LOCAL, NONE, SPEEDS, TARGETS
-
-Singles = NDArray[np.float32]
-
-MOVES = TARGETS + len(SPEEDS) - 1
-"""Each target at full speed, then on board at each slower speed."""
+from wayside.sim.targets import LOCAL, NONE, TARGETS
 
 FEATURE_NAMES = (
     *("allowed", "added_cost", "regret", "least_added_cost", "mean_occupancy"),
@@ -156,10 +151,10 @@ def _look_ahead(draft: Draft, seen: Observation, row: int) -> None:
 @helper
 def _try(draft: Draft, plan: Plan, seen: Observation, row: int, move: int) -> bool:
     """Forecast the task as if it ended with this fragment, and say if the move is allowed."""
-    fragment, target = seen.fragments[row], move if move < TARGETS else LOCAL
+    fragment, target = seen.fragments[row], target_of(move)
     if not fragment.allowed >> target & 1:
         return False
-    plan.target[row], plan.speed[row] = target, 1.0 if move < TARGETS else SPEEDS[move - TARGETS]
+    plan.target[row], plan.speed[row] = target, speed_of(move)
     task = seen.tasks[fragment.task]
     count, task.count = task.count, row - task.first + 1
     forecast(plan, seen, fragment.task, fragment.task + 1)

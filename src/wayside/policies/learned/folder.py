@@ -9,7 +9,8 @@ import safetensors.numpy
 from pydantic import BaseModel, ValidationError
 
 from wayside.errors import InputError
-from wayside.policies.learned.features import FEATURE_NAMES, Singles
+from wayside.jit import Singles
+from wayside.policies.learned.features import FEATURE_NAMES
 from wayside.policies.learned.network import Network
 from wayside.policies.learned.policy import LearnedPolicy
 from wayside.policies.learned.proposals import Proposals
@@ -19,6 +20,7 @@ from wayside.sim.observation import Policy
 CARD, WEIGHTS = "policy.json", "policy.safetensors"
 FORMAT = 1
 """It rises when the files change, or the meaning of a feature does."""
+MAX_BYTES = {CARD: 100_000, WEIGHTS: 50_000_000}
 
 Members = Literal["shared", "per-vehicle", "proposals"]
 
@@ -46,8 +48,8 @@ class Card(_Versioned):
     algorithm: str
     members: Members
     features: tuple[str, ...]
-    privacy_measures: tuple[str, ...]
-    """Those that it was trained under."""
+    privacy_measure: str
+    """The one that it was trained under."""
     weights_sha256: str
 
 
@@ -72,23 +74,23 @@ class SavedPolicy:
                 "with --set train.ctma_ac.shared=true."
             )
         measure = stage.scenario.privacy.measure
-        if measure not in self.card.privacy_measures:
+        if measure != self.card.privacy_measure:
             raise InputError(
                 f"{self.folder} was trained with privacy scored by "
-                f"{' and '.join(self.card.privacy_measures)}, but this scenario scores {measure}. "
+                f"{self.card.privacy_measure}, but this scenario scores {measure}. "
                 "Train on this scenario, or change its privacy.measure."
             )
 
 
-def save_policy(folder: Path, trained: Trained, algorithm: str, *stages: Stage) -> None:
-    """Write the two files of a policy that was trained on `stages`."""
+def save_policy(folder: Path, trained: Trained, algorithm: str, stage: Stage) -> None:
+    """Write the two files of a policy that was trained on `stage`."""
     weights = safetensors.numpy.save(tensors_of(trained.network))
     card = Card(
         format=FORMAT,
         algorithm=algorithm,
         members=trained.members,
         features=FEATURE_NAMES,
-        privacy_measures=tuple(sorted({stage.scenario.privacy.measure for stage in stages})),
+        privacy_measure=stage.scenario.privacy.measure,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
     )
     (folder / WEIGHTS).write_bytes(weights)
@@ -98,17 +100,21 @@ def save_policy(folder: Path, trained: Trained, algorithm: str, *stages: Stage) 
 def load_policy(folder: str | Path) -> SavedPolicy:
     """Read a folder that `train` wrote. Nothing in it is run as code."""
     folder = Path(folder)
-    for name in (CARD, WEIGHTS):
+    for name, limit in MAX_BYTES.items():
         if not (folder / name).is_file():
             raise InputError(
                 f"{folder} has no {name}. Give the folder of a `wayside train` that has finished."
+            )
+        if (folder / name).stat().st_size > limit:
+            raise InputError(
+                f"{folder / name} is past the limit of {limit:,} bytes. Copy the folder again."
             )
     card, weights = _read_card(folder / CARD), (folder / WEIGHTS).read_bytes()
     try:
         if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
             raise ValueError(f"it is not the file that {CARD} describes")
-        network = network_of(safetensors.numpy.load(weights))
-    except (ValueError, KeyError, safetensors.SafetensorError) as error:
+        network = network_of(_unpack(weights))
+    except (ValueError, safetensors.SafetensorError) as error:
         raise InputError(
             f"{folder / WEIGHTS} is damaged: {error}. Copy the folder again, or train again."
         ) from None
@@ -125,7 +131,16 @@ def tensors_of(network: Network) -> dict[str, Singles]:
 
 def network_of(tensors: dict[str, Singles]) -> Network:
     layers = range(len(tensors) // 2)
+    if tensors.keys() != {f"{n}.{name}" for n in layers for name in ("weight", "bias")}:
+        raise ValueError("its tensors are not named 0.weight, 0.bias, 1.weight and so on")
     return Network([(tensors[f"{n}.weight"], tensors[f"{n}.bias"]) for n in layers])
+
+
+def _unpack(weights: bytes) -> dict[str, Singles]:
+    tensors = safetensors.deserialize(weights)  # type: ignore[no-untyped-call]
+    if any(tensor["dtype"] != "F32" for _, tensor in tensors):
+        raise ValueError("its tensors are not all float32")
+    return safetensors.numpy.load(weights)
 
 
 def _read_card(file: Path) -> Card:

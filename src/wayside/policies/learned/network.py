@@ -6,8 +6,9 @@ from itertools import pairwise
 import numpy as np
 from numba.extending import register_jitable
 
-from wayside.jit import Ints, helper, kernel
-from wayside.policies.learned.features import FEATURES, MOVES, Singles
+from wayside.jit import Ints, Singles, helper, kernel
+from wayside.policies.learned.features import FEATURES
+from wayside.policies.moves import MOVES
 
 Layer = tuple[Singles, Singles]
 """Weights, members × inputs × outputs, and biases, members × outputs."""

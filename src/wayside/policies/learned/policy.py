@@ -6,11 +6,11 @@ from wayside.sim.observation import Decision, Observation
 
 
 class LearnedPolicy:
-    """Takes the best-scored moves of one member or, if `per_vehicle`, of each vehicle's own."""
+    """Takes the best-scored moves of the first member or, if `per_vehicle`, each vehicle's own."""
 
-    def __init__(self, network: Network, per_vehicle: bool = False, member: int = 0) -> None:
+    def __init__(self, network: Network, per_vehicle: bool = False) -> None:
         self._network, self._walk = network, Walk()
-        self._member = OWN_MEMBER if per_vehicle else member
+        self._member = OWN_MEMBER if per_vehicle else 0
 
     def decide(self, observation: Observation) -> Decision:
         return self._walk.play(observation, self._network, self._member)

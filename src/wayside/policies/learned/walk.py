@@ -1,23 +1,14 @@
 """Deciding a slot fragment by fragment: from Python, or all at once by a network."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from wayside.jit import Ints, kernel
-from wayside.policies.learned.features import (
-    ALLOWED,
-    FEATURES,
-    MOVES,
-    Draft,
-    Singles,
-    begin,
-    choose,
-    describe,
-)
+from wayside.jit import Flags, Ints, Singles, kernel
+from wayside.policies.learned.features import ALLOWED, FEATURES, Draft, begin, choose, describe
 from wayside.policies.learned.network import Network, forward
+from wayside.policies.moves import MOVES
 from wayside.policies.plan import Plan
 from wayside.sim.observation import Decision, Observation
-from wayside.sim.targets import LOCAL, NONE, SPEEDS, TARGETS
+from wayside.sim.targets import LOCAL, NONE
 
 OWN_MEMBER = -1
 """In place of a member of a network: for each task, the one that has its vehicle's number."""
@@ -53,15 +44,6 @@ class Walk:
         rows = len(self._seen or ())
         return Decision(self.plan.target[:rows].copy(), self.plan.speed[:rows].copy())
 
-    def describe_all(self, seen: Observation, moves: Ints) -> Singles:
-        """What each fragment looks like once those before it have made their `moves`."""
-        features = np.empty((len(seen), MOVES, FEATURES), np.float32)
-        self.begin(seen)
-        self.describe(0, features[0])
-        for row, move in enumerate(moves[:-1].tolist()):
-            self.choose(row, move, features[row + 1])
-        return features
-
     def play(
         self,
         seen: Observation,
@@ -92,13 +74,6 @@ class Walk:
         if seen is not self._seen:
             self._seen, self._one = seen, np.zeros((1, MOVES, FEATURES), np.float32)
             self.plan, self.draft = Plan.for_slots_like(seen), Draft.for_slots_like(seen)
-
-
-def moves_of(decision: Decision | ArrayLike) -> Ints:
-    """The moves that make up a decision with a target for each fragment."""
-    target, speed, _ = decision if isinstance(decision, Decision) else Decision(decision)
-    slow = (np.asarray(target) == LOCAL) & (np.asarray(speed) < 1)
-    return np.where(slow, TARGETS + np.searchsorted(SPEEDS, np.asarray(speed)), target)
 
 
 @kernel
@@ -135,7 +110,7 @@ def _play(
     scratch: Singles,
     features: Singles,
     noise: Singles,
-    admit: np.ndarray,
+    admit: Flags,
 ) -> bool:
     begin(draft, plan, seen)
     for row in range(seen.slot.fragments):

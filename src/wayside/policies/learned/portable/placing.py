@@ -1,14 +1,18 @@
-"""Placing a slot's fragments one after another: what each move would take, and has taken."""
+"""Placing a slot's fragments one after another: what each move would take, and has taken.
+
+This is not `policies.forecast` again. That follows a whole task through bands and cores for every
+move that is tried, which is most of `optimizer`'s time. Here a move is a few sums on running
+totals, and the network makes up for what they miss. So these formulas are part of the trained
+policy: they need not agree with the engine, and must not change without training it again.
+"""
 
 from typing import Self
 
 from wayside.jit import Bundle, Record, Table, helper, inline
+from wayside.policies.moves import MOVES, speed_of, target_of
 from wayside.sim.observation import Observation
 from wayside.sim.radio import shared_rate_bps
-from wayside.sim.targets import CLOUD, LOCAL, NONE, RSU, SPEEDS, TARGETS
-
-MOVES = TARGETS + len(SPEEDS) - 1
-"""Each target at full speed, then the slower speeds on board."""
+from wayside.sim.targets import CLOUD, LOCAL, NONE, RSU, TARGETS
 
 _LATER_SENDERS = 0.75  # the share of the slot's later tasks that are taken to send
 _MEMORY_TASKS = 1000
@@ -159,7 +163,7 @@ def _find_links(placing: Placing, seen: Observation, index: int) -> None:
 def try_move(placing: Placing, seen: Observation, row: int, move: int) -> bool:
     """Fill in the move's trial, and say whether it is open: allowed, and not slowed to a miss."""
     fragment, trial, rules = seen.fragments[row], placing.trials[move], seen.rules
-    trial.target = target = move if move < TARGETS else LOCAL
+    trial.target = target = target_of(move)
     if not fragment.allowed >> target & 1:
         return False
     task, route = seen.tasks[fragment.task], seen.routes[fragment.task * TARGETS + target]
@@ -170,7 +174,7 @@ def try_move(placing: Placing, seen: Observation, row: int, move: int) -> bool:
         placing.loads[route.server],
     )
     hit = fragment.cached >> target & 1 == 1
-    trial.speed = speed = 1.0 if move < TARGETS else SPEEDS[move - TARGETS]
+    trial.speed = speed = speed_of(move)
     trial.server, trial.perturbed = route.server, fragment.perturbed >> target & 1 == 1
     trial.sent = target != LOCAL and not (hit and rules.caches_inputs)
     cycles = 0.0 if hit and not rules.caches_inputs else fragment.cycles

@@ -12,7 +12,6 @@ from wayside.jit import Floats, Ints, kernel
 from wayside.policies.learned.portable.features import Context, Option, context_of, option_of
 from wayside.policies.learned.portable.layers import WIDTH, Rows, dense, dot
 from wayside.policies.learned.portable.placing import (
-    MOVES,
     Now,
     Placing,
     begin_fragment,
@@ -20,6 +19,7 @@ from wayside.policies.learned.portable.placing import (
     make_move,
     try_move,
 )
+from wayside.policies.moves import MOVES
 from wayside.sim.observation import Decision, Observation
 from wayside.sim.targets import LOCAL
 
