@@ -179,6 +179,22 @@ def test_claim_revoke_and_show(wayside, out):
     assert wayside("ledger", "verify", out).status == 0
 
 
+def test_an_owner_claims_with_one_vehicles_key_alone(wayside, out, monkeypatch, tmp_path):
+    exporting = "ledger", "key", out, "--vehicle", 3, "--out", "van.hex"
+    assert wayside(*exporting).status == 0
+    assert "exists" in wayside(*exporting).err
+    assert (tmp_path / "van.hex").stat().st_mode & 0o077 == 0
+    pseudonym = Keyring.read(show(out)["run"]).vehicle(3).address
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "a partner's machine"))
+    claiming = "ledger", "claim", out, "--vehicle-key", "van.hex"
+    assert wayside(*claiming).status == 0
+    paid = {each["pseudonym"]: each["paid_wei"] for each in show(out)["vehicles"]}
+    assert paid[pseudonym] == sum(paid.values()) == pytest.approx(200_000_000, abs=3)
+    assert_fails(wayside(*claiming), "already claimed")
+    (tmp_path / "van.hex").write_text("5a" * 32)
+    assert "no vehicle" in wayside(*claiming).err
+
+
 def test_after_the_deadline_the_rest_goes_back(wayside, out, monkeypatch):
     monkeypatch.setattr("wayside.ledger.embedded.time.time", lambda: 2**33)
     assert "1,000,000,000 wei" in wayside("ledger", "reclaim", out).out
@@ -210,6 +226,8 @@ def test_bad_input_exits_with_2(wayside, out, arguments, message):
         ({"node": "127.0.0.1:1"}, "should give a URL"),
         ({"ipfs": "http://127.0.0.1:1/token"}, "env:NAME"),
         ({"ipfs": "http://user:token@127.0.0.1:1"}, "env:NAME"),
+        ({"ipfs": "http://user:token@[::1"}, "should give a URL"),
+        ({"ipfs": "http://127.0.0.1:port"}, "should give a URL"),
         ({"pool_wei": 0}, "greater than or equal to 1"),
     ],
 )

@@ -51,6 +51,16 @@ def test_a_run_is_recorded_verified_and_paid(wayside, job, tmp_path):
     assert f"{ledger['gas']['deploy']:,} gas" in report
 
 
+def test_a_replaced_run_can_still_be_claimed(job, tmp_path):
+    out, short = tmp_path / "out", {"training.rounds": 1}
+    head = federate(job, short, out=out).summary["ledger"]["head"]
+    (paid,) = claim(out, [0])
+    federate(job, short | {"ledger.enabled": False}, out=out, overwrite=True)
+    (kept,) = out.glob("ledger*")
+    assert show(kept)["head"] == head
+    assert sum(each.amount_wei for each in claim(kept)) == 10**9 - paid.amount_wei
+
+
 @pytest.mark.parametrize(
     "overrides",
     [

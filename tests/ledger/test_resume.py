@@ -17,7 +17,7 @@ from wayside.ledger.audit import verify
 from wayside.ledger.embedded import EmbeddedChain
 from wayside.ledger.history import open_history
 from wayside.ledger.node import NodeChain
-from wayside.ledger.server import ServerError
+from wayside.ledger.remote import NodeError
 from wayside.ledger.settings import LedgerSettings
 
 ROUNDS = 2
@@ -138,7 +138,7 @@ class TestNode:
         before = sent_by(chain, authority)
         with (
             failing_link(node, at_transaction, delivered, for_good=True) as link,
-            pytest.raises(ServerError, match="gave no answer"),
+            pytest.raises(NodeError, match="gave no answer"),
         ):
             toy.run(override(settings, {"node": link, "timeout_s": 1.0}), tmp_path, ROUNDS)
         assert_whole(toy.run(settings, tmp_path, ROUNDS), node)
@@ -152,7 +152,7 @@ class TestNode:
             miner.request("evm_setAutomine", False)
             try:
                 for message in ("did not mine a transaction", "sent earlier"):
-                    with pytest.raises(ServerError, match=message):
+                    with pytest.raises(NodeError, match=message):
                         toy.run(override(settings, {"timeout_s": 1.0}), tmp_path, ROUNDS)
             finally:
                 miner.request("evm_mine")

@@ -77,8 +77,8 @@ def test_the_root_depends_on_the_salt():
 def test_every_proof_leads_to_the_root(count):
     leaves = [sha256(bytes(index)).digest() for index in range(count)]
     tree = MerkleTree(leaves)
-    for index, node in enumerate(leaves):
-        for sibling in tree.proof(index):
+    for node in leaves:
+        for sibling in tree.proof(node):
             node = sha256(b"".join(sorted([node, sibling]))).digest()
         assert node == tree.root
 

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from wayside.errors import require_extra
+from wayside.errors import InputError, require_extra
 from wayside.ledger import EXTRA_MODULES
+from wayside.text import printable
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -21,6 +22,8 @@ Keys = Annotated[
     typer.Option(metavar="FILE", help="The run's private keys.", show_default="where it left them"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+OneVehicle = Annotated[int, typer.Option(metavar="N", help="The vehicle, from 0.")]
+_SENTENCES = 10_000
 
 
 @app.callback()
@@ -55,7 +58,7 @@ def verify(
     print(f"Head        {found.head}")
     print(f"Validators  {','.join(found.validators)}")
     if found.guarantee:
-        print(f"Guarantee   {json.dumps(found.guarantee)[1:-1]}")
+        print(f"Guarantee   {printable(found.guarantee, _SENTENCES)}")
     if pinned is None and head is None:
         warn("a history written wholly anew would pass too. Pin --validators or --head.")
 
@@ -80,7 +83,7 @@ def show(
     print(f"Head        {found['head']}")
     print(f"Validators  {','.join(found['validators'])}")
     print(f"Quorum      {found['quorum']} of {len(found['validators'])}")
-    print(f"Acceptance  {json.dumps(found['acceptance'])[1:-1]}")
+    print(f"Acceptance  {printable(found['acceptance'], _SENTENCES)}")
     print(
         f"Pool        {found['pool_wei']:,} wei; {found['allotted_wei']:,} allotted, "
         f"{found['paid_wei']:,} paid"
@@ -102,6 +105,10 @@ def claim(
         list[int] | None,
         typer.Option(metavar="N", help="A vehicle, from 0. Repeatable.", show_default="all"),
     ] = None,
+    vehicle_key: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="One vehicle's key, in place of the run's keys."),
+    ] = None,
     to: Annotated[
         str | None,
         typer.Option(metavar="ADDRESS", help="Where to pay.", show_default="the pseudonym"),
@@ -111,9 +118,15 @@ def claim(
     as_json: Json = False,
 ) -> None:
     """Collect vehicles' rewards, each with its Merkle proof."""
-    from wayside.ledger.payments import claim
+    from wayside.ledger.payments import claim, claim_own
 
-    claims = [each._asdict() for each in claim(run, vehicle or None, to=to, keys=keys, node=node)]
+    if vehicle_key is None:
+        made = claim(run, vehicle or None, to=to, keys=keys, node=node)
+    elif vehicle or keys:
+        raise InputError("--vehicle-key names its vehicle. Leave out --vehicle and --keys.")
+    else:
+        made = [claim_own(run, vehicle_key, to=to, node=node)]
+    claims = [each._asdict() for each in made]
     if as_json:
         print(json.dumps(claims, indent=2))
     else:
@@ -122,9 +135,24 @@ def claim(
 
 
 @app.command()
+def key(
+    run: Run,
+    vehicle: OneVehicle,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new file for the key.")],
+    keys: Keys = None,
+    node: Node = None,
+) -> None:
+    """As the trusted party, write one vehicle's key, with which its owner can claim."""
+    from wayside.ledger.payments import export_key
+
+    pseudonym = export_key(run, vehicle, out, keys=keys, node=node)
+    print(f"The key of vehicle {vehicle}, {pseudonym}: {out}. Give it to its owner alone.")
+
+
+@app.command()
 def revoke(
     run: Run,
-    vehicle: Annotated[int, typer.Option(metavar="N", help="The vehicle, from 0.")],
+    vehicle: OneVehicle,
     keys: Keys = None,
     node: Node = None,
 ) -> None:

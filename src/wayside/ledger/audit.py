@@ -1,20 +1,23 @@
 """A partner's check of a result folder. It needs no secret."""
 
-import json
 import re
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from wayside.errors import CheckError, InputError
 from wayside.folders import SUMMARY
 from wayside.ledger.chain import to_hex
 from wayside.ledger.cid import cid_of
-from wayside.ledger.history import MODELS, READ_TIMEOUT_S, History, blaming, name_of, open_history
+from wayside.ledger.history import READ_TIMEOUT_S, History, blaming, name_of, open_history
 from wayside.ledger.keys import parse_address
-from wayside.ledger.records import epsilon_from, epsilon_millionths
-from wayside.ledger.store import FolderStore, KuboStore, Store
+from wayside.ledger.layout import MODELS, read_part
+from wayside.ledger.records import MAX_DOCUMENT_BYTES, epsilon_from, epsilon_millionths
+from wayside.ledger.store import MAX_MODEL_BYTES, FolderStore, KuboStore, Store
+from wayside.progress import progress
 
 FINAL_MODEL = "model.safetensors"
 
@@ -27,6 +30,19 @@ class Verified(NamedTuple):
     validators: tuple[str, ...]
     guarantee: str
     """The one that the validators signed for, at the limit on epsilon."""
+
+
+class _Earnings(BaseModel):
+    pseudonym: str
+    earned_wei: int
+
+
+class _Stated(BaseModel, strict=True):
+    """What `summary.json` says that the chain says too."""
+
+    rounds: int
+    epsilon: Annotated[float, Field(ge=0)] | None
+    vehicles: list[_Earnings] = Field(validation_alias=AliasPath("ledger", "vehicles"))
 
 
 def verify(
@@ -48,10 +64,7 @@ def verify(
     with open_history(run, node) as history:
         last, found_head = history.last, to_hex(history.task.hash(history.last))
         _check_pins(history, pinned, head)
-        with closing(_open_store(history, ipfs)) as store:
-            for commit in history.events.commits:
-                with blaming(name_of(commit.entry)):
-                    store.get(commit.entry.cid)
+        _check_models(history, ipfs)
         if not last.closing:
             raise CheckError(f"round {last.round + 1}: the chain stops here, and was not closed")
         with blaming(name_of(last)):
@@ -71,6 +84,17 @@ def _check_pins(history: History, validators: set[str] | None, head: str | None)
         raise CheckError(f"round 0 to {name_of(history.last)}: no entry has the pinned hash")
 
 
+def _check_models(history: History, ipfs: str | None) -> None:
+    with (
+        closing(_open_store(history, ipfs)) as store,
+        progress("Checking the models", len(history.events.commits)) as advance,
+    ):
+        for commit in history.events.commits:
+            with blaming(name_of(commit.entry)):
+                store.get(commit.entry.cid)
+            advance(1)
+
+
 def _open_store(history: History, ipfs: str | None) -> Store:
     if ipfs is not None:
         return KuboStore(ipfs, READ_TIMEOUT_S)
@@ -81,18 +105,15 @@ def _open_store(history: History, ipfs: str | None) -> Store:
 
 def _check_results(history: History, results: Path) -> None:
     model, summary = results / FINAL_MODEL, results / SUMMARY
-    for path in (model, summary):
-        if not path.is_file():
-            raise CheckError(f"{path} is missing")
-    if cid_of(model.read_bytes()) != history.last.cid:
+    if cid_of(read_part(model, MAX_MODEL_BYTES)) != history.last.cid:
         raise CheckError(f"{model} is not the model on the chain, {history.last.cid}")
     try:
-        stated: Any = json.loads(summary.read_bytes())
-        figures = stated["rounds"], epsilon_millionths(stated["epsilon"])
-        earned = {each["pseudonym"]: each["earned_wei"] for each in stated["ledger"]["vehicles"]}
-    except (ValueError, KeyError, TypeError, ArithmeticError):
+        stated = _Stated.model_validate_json(read_part(summary, MAX_DOCUMENT_BYTES))
+    except ValidationError:
         raise CheckError(f"{summary} is damaged") from None
+    figures = stated.rounds, epsilon_millionths(stated.epsilon)
     if figures != (history.last.round - 1, history.last.epsilon):
         raise CheckError(f"{summary} does not give the chain's rounds and epsilon")
-    if earned != {each: history.books.account(each).earned_wei for each in history.terms.vehicles}:
+    earned = [(each, history.books.account(each).earned_wei) for each in history.terms.vehicles]
+    if [(each.pseudonym, each.earned_wei) for each in stated.vehicles] != earned:
         raise CheckError(f"{summary} does not give the chain's rewards")

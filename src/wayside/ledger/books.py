@@ -57,16 +57,15 @@ class Books:
 
     @cached_property
     def roster(self) -> MerkleTree:
-        return MerkleTree([sha256(_word(vehicle)).digest() for vehicle in self.terms.vehicles])
+        return MerkleTree([_enrolled(vehicle) for vehicle in self.terms.vehicles])
 
     def account(self, vehicle: Address) -> Account:
         return self.accounts.get(vehicle, _UNUSED)
 
     def entitlement(self, vehicle: Address) -> Entitlement:
         account = self.accounts[vehicle]
-        proof = self.tree.proof(sorted(self.accounts).index(vehicle))
-        roster_proof = self.roster.proof(self.terms.vehicles.index(vehicle))
-        return Entitlement(account.earned_wei, account.detail, proof, roster_proof)
+        proofs = self.tree.proof(account.leaf(vehicle)), self.roster.proof(_enrolled(vehicle))
+        return Entitlement(account.earned_wei, account.detail, *proofs)
 
     def _round_rewards(self, lines: Sequence[Line]) -> list[int]:
         """An equal part of what is left for each round to come, so that what nobody earns waits."""
@@ -91,6 +90,10 @@ class Books:
         detail = sha256((facts + score).encode()).digest()
         uploads, accepted = before.uploads + uploaded, before.accepted + uploaded * line.accepted
         return Account(uploads, accepted, earned_wei, detail)
+
+
+def _enrolled(vehicle: Address) -> bytes:
+    return sha256(_word(vehicle)).digest()
 
 
 def _word(address: Address) -> bytes:

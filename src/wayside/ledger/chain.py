@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import rlp
 from eth_hash.auto import keccak
 
+from wayside.errors import CheckError
 from wayside.ledger.keys import Address, Signer
 
 
@@ -33,11 +34,11 @@ class Log(NamedTuple):
     block: int
 
 
-class RevertError(Exception):
+class RevertError(CheckError):
     """The EVM turned a message down. Nothing was changed."""
 
     def __init__(self, data: bytes) -> None:
-        super().__init__(data.hex())
+        super().__init__("the chain turned a call down")
         self.data = data
 
 

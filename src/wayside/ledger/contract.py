@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from eth_abi.abi import decode, encode
+from eth_abi.exceptions import DecodingError
 from eth_hash.auto import keccak
 
 from wayside.errors import CheckError
@@ -79,10 +80,14 @@ class Refusal(Flag):
     NOT_THE_TRUSTED_PARTY = auto()
 
 
+_REFUSALS = {
+    _signature_hash("Refused", ["uint256"])[:4] + each.value.to_bytes(32): each for each in Refusal
+}
+
+
 class RefusedError(CheckError):
     def __init__(self, action: str, data: bytes) -> None:
-        known = data[:4] == _signature_hash("Refused", ["uint256"])[:4]
-        self.refusal = Refusal(int.from_bytes(data[4:])) if known else None
+        self.refusal = _REFUSALS.get(data)
         reason = str(self.refusal.name) if self.refusal else "no reason given"
         super().__init__(f"the contract refused to {action}: {reason.lower().replace('_', ' ')}")
 
@@ -104,7 +109,11 @@ class Events:
         self.paid_wei: Counter[Address] = Counter()
         for log in logs:
             if name := _EVENT_NAMES.get(log.topic):
-                self._add(name, decode(_EVENT_TYPES[name], log.data), log.transaction)
+                try:
+                    values = decode(_EVENT_TYPES[name], log.data)
+                except DecodingError:
+                    raise CheckError(f"block {log.block} has a damaged {name} event") from None
+                self._add(name, values, log.transaction)
 
     def _add(self, name: str, values: tuple[Any, ...], transaction: bytes) -> None:
         match name, values:

@@ -31,12 +31,17 @@ from wayside.ledger.chain import (
     to_hex,
 )
 from wayside.ledger.keys import Address, Signer
+from wayside.progress import progress
 
 FORMAT = 1
 CHAIN_ID = 1337
 GENESIS_WEI = 2**128
+MAX_BLOCK_BYTES = 2**17
+MAX_GAS = 2_000_000
+"""Of a transaction. The dearest, a deployment for 64 seats, takes under half."""
 _BLOCK_GAS = 30_000_000
-_FREE = Fees(tip_wei=0, cap_wei=0, gas_limit=5_000_000)  # gas is counted, but costs nothing
+_TABLE = "CREATE TABLE blocks (number INTEGER PRIMARY KEY, hash BLOB, block BLOB)"
+_FREE = Fees(tip_wei=0, cap_wei=0, gas_limit=MAX_GAS)  # gas is counted, but costs nothing
 _Vm: Any = PragueVM.configure(consensus_class=PosConsensus)
 _Evm: Any = EvmChain.configure("Embedded", vm_configuration=((0, _Vm),), chain_id=CHAIN_ID)
 
@@ -60,12 +65,17 @@ class EmbeddedChain:
         file.open("rb" if fund is None else "ab").close()  # no access is not damage
         self._file = file
         self._sql = sqlite3.connect(file, isolation_level=None, timeout=60)
+        self._sql.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_BLOCK_BYTES)
         self._receipts: dict[bytes, Receipt] = {}
         self._sent: dict[bytes, tuple[Address, Message]] = {}
         self._logs: defaultdict[Address, list[Log]] = defaultdict(list)
         self._height = 0
-        if fund is not None:
-            self._create(fund)
+        try:
+            if fund is not None:
+                self._create(fund)
+        except sqlite3.DatabaseError as error:
+            self.close()
+            raise InputError(f"{file}: cannot start or open the chain: {error}") from None
         try:
             self._replay()
         except Exception as error:  # damage surfaces as any error of SQLite, RLP or the EVM
@@ -121,27 +131,40 @@ class EmbeddedChain:
             self._sql.execute("BEGIN IMMEDIATE")
             if self._sql.execute("PRAGMA user_version").fetchone() == (0,):
                 self._sql.execute(f"PRAGMA user_version = {FORMAT}")
-                self._sql.execute(
-                    "CREATE TABLE blocks (number INTEGER PRIMARY KEY, hash BLOB, block BLOB)"
-                )
+                self._sql.execute(_TABLE)
                 genesis = _genesis(from_hex(fund)).get_canonical_block_by_number(0)
                 self._sql.execute("INSERT INTO blocks VALUES (?, ?, ?)", _row(genesis))
 
     def _replay(self) -> None:
-        if self._sql.execute("PRAGMA user_version").fetchone() != (FORMAT,):
+        # In place of the table, a stranger's file could hold a view that never ends.
+        layout = self._sql.execute("SELECT sql FROM sqlite_master LIMIT 2").fetchall()
+        if (layout, self._sql.execute("PRAGMA user_version").fetchone()) != (
+            [(_TABLE,)],
+            (FORMAT,),
+        ):
             raise ValueError("not a chain of this format")
-        rows = self._sql.execute("SELECT number, hash, block FROM blocks ORDER BY number")
-        row, *later = rows  # read at once, so that a writer does not wait for the replay
+        (newest,) = self._sql.execute("SELECT max(number) FROM blocks").fetchone()
+        row = self._next_row()
         self._evm = _genesis(_decode(row).header.extra_data)
         genesis = self._evm.get_canonical_block_by_number(0)
         _check_same(genesis, row)
         self._head, self._height = genesis.header, 1
-        for row in later:
-            stored = _decode(row)
-            (transaction,) = stored.transactions
-            block, computation = _mine(self._next_vm(stored.header.timestamp), transaction)
-            _check_same(block, row)
-            self._adopt(block, computation)
+        with progress("Running the chain's blocks", newest) as advance:
+            while self._height <= newest:
+                stored = _decode(row := self._next_row())
+                (transaction,) = stored.transactions
+                if transaction.gas > MAX_GAS:
+                    raise ValueError("the transaction may run for too long")
+                block, computation = _mine(self._next_vm(stored.header.timestamp), transaction)
+                _check_same(block, row)
+                self._adopt(block, computation)
+                advance(1)
+
+    def _next_row(self) -> Any:
+        """Read one at a time, so that a writer does not wait for the replay."""
+        query = "SELECT number, hash, block FROM blocks WHERE number = ?"
+        (row,) = self._sql.execute(query, [self._height])
+        return row
 
     def _next_vm(self, timestamp: int | None = None) -> Any:
         timestamp = timestamp or max(int(time.time()), self._head.timestamp + 1)

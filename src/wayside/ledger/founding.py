@@ -8,11 +8,12 @@ from wayside.folders import write_whole
 from wayside.ledger.chain import Chain, from_hex
 from wayside.ledger.committee import count_seats
 from wayside.ledger.contract import Task
-from wayside.ledger.history import CHAIN, FOLDER, LOCATOR, MODELS, TERMS, Locator
+from wayside.ledger.history import Locator
 from wayside.ledger.keys import Keyring, Signer
-from wayside.ledger.records import Document, Terms, epsilon_millionths
+from wayside.ledger.layout import CHAIN, FOLDER, LOCATOR, MODELS, TERMS
+from wayside.ledger.records import MAX_VEHICLES, Document, Hex, Terms, epsilon_millionths
 from wayside.ledger.settings import LedgerSettings, resolve_address
-from wayside.ledger.store import FolderStore, KuboStore, Store
+from wayside.ledger.store import MAX_MODEL_BYTES, FolderStore, KuboStore, Store
 
 _START = "start.json"
 
@@ -31,8 +32,8 @@ class Plan(NamedTuple):
 
 class _Start(Document):
     format: Literal[1] = 1
-    run: str
-    deployments: tuple[str, ...] = ()
+    run: Hex
+    deployments: tuple[Hex, ...] = ()
     """Each attempt is noted before it is sent, so that the pool is never paid in twice."""
 
 
@@ -45,10 +46,20 @@ def check_settings(settings: LedgerSettings, rsus: int) -> None:
         resolve_address(address)
 
 
+def check_plan(plan: Plan) -> None:
+    """Refuse a run whose ledger no partner could read."""
+    for count, limit, what in (
+        (plan.vehicles, MAX_VEHICLES, "vehicles"),
+        (len(plan.first_model), MAX_MODEL_BYTES, "bytes in a model"),
+    ):
+        if count > limit:
+            raise InputError(f"ledger.enabled: a ledger takes {limit:,} {what}, not {count:,}.")
+
+
 def open_keys(settings: LedgerSettings, work: Path) -> Keyring:
     if not (work / _START).exists():
         write_whole(work / _START, _Start(run=Keyring.create(settings.key_file).run).encode())
-    return Keyring.read(_read_start(work).run)
+    return Keyring.read(_Start.read(work / _START).run)
 
 
 def open_chain(settings: LedgerSettings, work: Path, keys: Keyring) -> Chain:
@@ -90,7 +101,7 @@ def found(
     """Deploy the contract, unless an earlier attempt did, and say where it is."""
     public, terms = work / FOLDER, draw_terms(settings, plan, keys)
     chain.settle(keys.authority.address)
-    attempts = _read_start(work).deployments
+    attempts = _Start.read(work / _START).deployments
     deployment = next(filter(None, (chain.receipt(from_hex(each)) for each in attempts)), None)
     if deployment is None and (public / LOCATOR).exists():
         raise InputError(
@@ -118,7 +129,3 @@ def found(
     if stored != (terms.encode(), locator.encode()):
         raise InputError(f"{work}: this ledger began with other settings. Resume with those.")
     return locator
-
-
-def _read_start(work: Path) -> _Start:
-    return _Start.model_validate_json((work / _START).read_bytes())

@@ -3,26 +3,18 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
-from typing import Literal, TypeVar
-
-from pydantic import ValidationError
+from typing import Literal
 
 from wayside.errors import CheckError, InputError
 from wayside.ledger.books import Books
 from wayside.ledger.chain import Chain, from_hex
 from wayside.ledger.contract import Entry, Events, Task
+from wayside.ledger.layout import CHAIN, FOLDER, LOCATOR, TERMS, record_path
 from wayside.ledger.records import Document, Hex, Record, Terms
+from wayside.progress import progress
 
-FOLDER = "ledger"
-LOCATOR = "ledger.json"
-CHAIN = "chain.sqlite"
-TERMS = "terms.json"
-MODELS = "models"
 READ_TIMEOUT_S = 20.0
-
-D = TypeVar("D", bound=Document)
 
 
 class Locator(Document):
@@ -33,10 +25,6 @@ class Locator(Document):
     chain_id: int
     deployment: Hex
     store: Literal["folder", "ipfs"]
-
-
-def record_path(folder: Path, number: int) -> Path:
-    return folder / "rounds" / f"{number:04}.json"
 
 
 @dataclass(frozen=True)
@@ -60,11 +48,9 @@ class History:
 
 
 def name_of(entry: Entry) -> str:
-    return (
-        f"the closing entry after round {entry.round - 1}"
-        if entry.closing
-        else (f"round {entry.round}")
-    )
+    if entry.closing:
+        return f"the closing entry after round {entry.round - 1}"
+    return f"round {entry.round}"
 
 
 @contextmanager
@@ -86,7 +72,7 @@ def open_history(run: str | Path, node: str | None = None) -> Iterator[History]:
             "`wayside federate --set ledger.enabled=true`."
         )
     with blaming("round 0"):
-        locator = _read(Locator, folder / LOCATOR)
+        locator = Locator.read(folder / LOCATOR)
     with closing(_open_chain(folder, locator, node)) as chain:
         yield read_history(folder, locator, chain)
 
@@ -95,16 +81,23 @@ def read_history(folder: Path, locator: Locator, chain: Chain) -> History:
     with blaming("round 0"):
         task, events, terms = _read_charter(folder, locator, chain)
     books, record = Books(terms), None
-    for entry, _, _ in events.commits[1:]:
-        with blaming(name_of(entry)):
-            path = record_path(folder, entry.round)
-            record = _read(Record, path, entry.record)
-            books, rewards_wei = books.after(record.lines, entry.closing)
-            if (rewards_wei, books.allotted_wei) != (record.rewards_wei, entry.allotted):
-                raise CheckError(f"the rewards in {path} do not follow the rule")
-            if (record.round, books.tree.root) != (entry.round, entry.root):
-                raise CheckError(f"the contributions in {path} do not give the root on the chain")
+    with progress("Checking the rounds", len(events.commits) - 1) as advance:
+        for commit in events.commits[1:]:
+            with blaming(name_of(commit.entry)):
+                books, record = _check_round(folder, commit.entry, books)
+            advance(1)
     return History(folder, locator, task, events, books, record)
+
+
+def _check_round(folder: Path, entry: Entry, before: Books) -> tuple[Books, Record]:
+    path = record_path(folder, entry.round)
+    record = Record.read(path, entry.record)
+    books, rewards_wei = before.after(record.lines, entry.closing)
+    if (rewards_wei, books.allotted_wei) != (record.rewards_wei, entry.allotted):
+        raise CheckError(f"the rewards in {path} do not follow the rule")
+    if (record.round, books.tree.root) != (entry.round, entry.root):
+        raise CheckError(f"the contributions in {path} do not give the root on the chain")
+    return books, record
 
 
 def _read_charter(folder: Path, locator: Locator, chain: Chain) -> tuple[Task, Events, Terms]:
@@ -117,24 +110,12 @@ def _read_charter(folder: Path, locator: Locator, chain: Chain) -> tuple[Task, E
     if not events.commits:
         raise CheckError(f"the contract at {task.address} holds no ledger")
     first = events.commits[0].entry
-    terms = _read(Terms, folder / TERMS, first.record)
+    terms = Terms.read(folder / TERMS, first.record)
     if chain.sent(deployment.transaction) != (terms.authority, terms.charter(first.cid).message):
         raise CheckError(f"{task.address} is not Wayside's contract with these terms")
     if len(events.commits) > 1 and Books(terms).roster.root not in events.rosters:
         raise CheckError("the trusted party did not enrol these vehicles")
     return task, events, terms
-
-
-def _read(kind: type[D], path: Path, digest: bytes | None = None) -> D:
-    if not path.is_file():
-        raise CheckError(f"{path} is missing")
-    data = path.read_bytes()
-    if digest is not None and sha256(data).digest() != digest:
-        raise CheckError(f"{path} was changed: its hash is not the one on the chain")
-    try:
-        return kind.model_validate_json(data)
-    except ValidationError:
-        raise CheckError(f"{path} is damaged, or from a newer version of Wayside") from None
 
 
 def _open_chain(folder: Path, locator: Locator, node: str | None) -> Chain:
@@ -161,7 +142,7 @@ def _open_chain(folder: Path, locator: Locator, node: str | None) -> Chain:
 
 def _place_after(events: Events) -> str:
     """The round of the block that follows these events."""
-    if not events.rosters:
+    if not (events.rosters and events.commits):
         return "round 0"
     last = events.commits[-1].entry
     return f"after {name_of(last)}" if last.closing else f"round {last.round + 1}"

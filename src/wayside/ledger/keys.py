@@ -16,6 +16,8 @@ from pydantic import BaseModel, Field, ValidationError
 from wayside.errors import InputError
 from wayside.folders import write_whole
 
+MAX_KEY_FILE_BYTES = 2**16
+
 Address = str
 """`0x` and 40 hex digits, in lower case."""
 
@@ -41,7 +43,8 @@ class Signer:
     def read(cls, file: Path) -> Self:
         """The key in a file of 64 hex digits. An error never quotes the file's content."""
         try:
-            secret = bytes.fromhex(file.read_text("utf-8-sig").strip().removeprefix("0x"))
+            text = _read_key_file(file).decode("utf-8-sig")
+            secret = bytes.fromhex(text.strip().lower().removeprefix("0x"))
             if len(secret) == 32:
                 return cls(secret)
         except ValueError:
@@ -80,10 +83,11 @@ class Keyring(BaseModel):
         if not file.is_file():
             raise InputError(
                 f"{file}: no such file. This needs the run's private keys, which stay on the "
-                "machine that ran it. Copy that file here, or name it with --keys."
+                "machine that ran it; there, name their file with --keys. A vehicle's owner asks "
+                "for its key (`wayside ledger key`), and claims with --vehicle-key."
             )
         try:
-            keyring = cls.model_validate_json(file.read_bytes())
+            keyring = cls.model_validate_json(_read_key_file(file))
         except ValidationError:
             raise InputError(f"{file}: not a ledger's key file. Look for {run}.json.") from None
         if keyring.run != run:
@@ -116,6 +120,11 @@ class Keyring(BaseModel):
 
     def _derive(self, purpose: str) -> bytes:
         return hmac.digest(bytes.fromhex(self.secret), purpose.encode(), "sha256")
+
+
+def _read_key_file(file: Path) -> bytes:
+    with file.open("rb") as opened:
+        return opened.read(MAX_KEY_FILE_BYTES)
 
 
 def keyring_path(run: str) -> Path:

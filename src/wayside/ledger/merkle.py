@@ -4,6 +4,7 @@ A node hashes 64 bytes and no leaf does, so a node cannot pass for a leaf.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from hashlib import sha256
 
 
@@ -19,7 +20,12 @@ class MerkleTree:
     def root(self) -> bytes:
         return self._levels[-1][0]
 
-    def proof(self, index: int) -> list[bytes]:
+    @cached_property
+    def _index(self) -> dict[bytes, int]:
+        return {leaf: index for index, leaf in enumerate(self._levels[0])}
+
+    def proof(self, leaf: bytes) -> list[bytes]:
         """The siblings on the way from a leaf to the root."""
+        index = self._index[leaf]
         siblings = ((level, (index >> height) ^ 1) for height, level in enumerate(self._levels))
         return [level[sibling] for level, sibling in siblings if sibling < len(level)]

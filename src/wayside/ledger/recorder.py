@@ -20,15 +20,17 @@ from wayside.ledger.books import Books
 from wayside.ledger.cid import cid_of
 from wayside.ledger.committee import Aggregate, Committee, Evidence, count_seats
 from wayside.ledger.contract import Entry, Seat
-from wayside.ledger.founding import Plan, check_settings, found, open_chain, open_keys, open_store
-from wayside.ledger.history import (
-    FOLDER,
-    MODELS,
-    History,
-    name_of,
-    read_history,
-    record_path,
+from wayside.ledger.founding import (
+    Plan,
+    check_plan,
+    check_settings,
+    found,
+    open_chain,
+    open_keys,
+    open_store,
 )
+from wayside.ledger.history import History, name_of, read_history
+from wayside.ledger.layout import FOLDER, MODELS, record_path
 from wayside.ledger.overview import describe
 from wayside.ledger.records import Document, Line, Record, RsuWork, Terms, epsilon_millionths
 from wayside.ledger.settings import LedgerSettings
@@ -63,6 +65,7 @@ class Recorder:
         self, settings: LedgerSettings, work: Path, plan: Plan, rounds_done: int = 0
     ) -> None:
         check_settings(settings, plan.rsus)
+        check_plan(plan)
         seats = count_seats(settings, plan.rsus)
         self._work, self._public = work, work / FOLDER
         self.keys = keys = open_keys(settings, work)
@@ -136,12 +139,10 @@ class Recorder:
     def commit(self) -> None:
         """Send the sealed round."""
         sealed = self._read_sealed(self._last.round + 1)
+        record = Record.read(record_path(self._public, sealed.entry.round), sealed.entry.record)
         receipt = self.task.commit(self.keys.authority, self._last, sealed.entry, sealed.seats)
         self.revoked()
         self._seen_block = receipt.block
-        record = Record.model_validate_json(
-            record_path(self._public, sealed.entry.round).read_bytes()
-        )
         self._books, _ = self._books.after(record.lines, sealed.entry.closing)
         self._last, self._rsus = sealed.entry, sealed.rsus
 
@@ -208,10 +209,7 @@ class Recorder:
         write_whole(record_path(self._work, number), sealed.encode())
 
     def _read_sealed(self, number: int) -> _Sealed:
-        path = record_path(self._work, number)
-        if not path.is_file():
-            raise InputError(f"{path} is missing, so round {number} cannot be recorded.")
-        return _Sealed.model_validate_json(path.read_bytes())
+        return _Sealed.read(record_path(self._work, number))
 
     def _history(self) -> History:
         return read_history(self._public, self._locator, self._chain)

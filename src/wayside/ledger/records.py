@@ -3,18 +3,24 @@
 import math
 from decimal import Decimal
 from hashlib import sha256
-from typing import Annotated, Literal, NamedTuple
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from wayside.errors import CheckError
 from wayside.ledger.cid import Cid
 from wayside.ledger.contract import Charter, Entry
+from wayside.ledger.layout import read_part
 
+MAX_VEHICLES = 100_000
+MAX_DOCUMENT_BYTES = 2**26
+"""Twice the record of a round in which `MAX_VEHICLES` take part."""
 NO_GUARANTEE = 2**64 - 1
 """The epsilon of a run without differential privacy."""
 
 HexAddress = Annotated[str, Field(pattern="^0x[0-9a-f]{40}$")]
-Hex = Annotated[str, Field(pattern="^[0-9a-f]*$")]
+Hex = Annotated[str, Field(pattern="^([0-9a-f]{2}){0,32}$")]
 Whole = Annotated[int, Field(ge=0, lt=2**128)]
 
 
@@ -35,6 +41,17 @@ class Document(BaseModel):
     def encode(self) -> bytes:
         return self.model_dump_json(indent=1).encode() + b"\n"
 
+    @classmethod
+    def read(cls, path: Path, digest: bytes | None = None) -> Self:
+        """The document in a file, which must have the SHA-256 `digest` if one is given."""
+        data = read_part(path, MAX_DOCUMENT_BYTES)
+        if digest is not None and sha256(data).digest() != digest:
+            raise CheckError(f"{path} was changed: its hash is not the one on the chain")
+        try:
+            return cls.model_validate_json(data)
+        except ValidationError:
+            raise CheckError(f"{path} is damaged, or from a newer version of Wayside") from None
+
 
 class Terms(Document):
     """What the trusted party fixes before training. It is the record of round 0."""
@@ -43,7 +60,7 @@ class Terms(Document):
     run: Hex
     authority: HexAddress
     validators: Annotated[tuple[HexAddress, ...], Field(min_length=1)]
-    vehicles: tuple[HexAddress, ...]
+    vehicles: Annotated[tuple[HexAddress, ...], Field(max_length=MAX_VEHICLES)]
     """The enrolled pseudonyms, sorted so that their order tells nothing."""
     rounds: Whole
     epsilon_limit_millionths: Whole

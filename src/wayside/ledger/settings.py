@@ -1,6 +1,7 @@
 """The `[ledger]` section of a federated job."""
 
 import os
+from contextlib import suppress
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
@@ -29,13 +30,16 @@ def _shareable(address: str) -> str:
 def resolve_address(address: str) -> str:
     """The URL that `address` stands for: itself, or for `env:NAME` that variable's value."""
     url = os.environ.get(address.removeprefix("env:"), "") if address[:4] == "env:" else address
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise InputError(f"{address} should give a URL such as http://127.0.0.1:8545")
-    return url
+    with suppress(ValueError):  # a port that is no number, or a host that no resolver takes
+        parts = urlsplit(url)
+        host = (parts.hostname or "").encode("idna")
+        if parts.scheme in ("http", "https") and host and parts.port != 0:
+            return url
+    named = address if address[:4] == "env:" else "A node's address"  # a URL may hold a token
+    raise InputError(f"{named} should give a URL such as http://127.0.0.1:8545")
 
 
-ServerAddress = Annotated[str, AfterValidator(_shareable)]
+NodeAddress = Annotated[str, AfterValidator(_shareable)]
 
 
 class LedgerSettings(Section):
@@ -43,16 +47,16 @@ class LedgerSettings(Section):
 
     enabled: StrictBool = False
     """Record the run."""
-    node: ServerAddress | None = None
+    node: NodeAddress | None = None
     """The JSON-RPC URL of an Ethereum node, or `env:NAME`. Without it the chain is embedded."""
     key_file: InputPath | None = None
     """The trusted party's private key, in hex. With `node`, its account pays the pool and gas."""
-    ipfs: ServerAddress | None = None
+    ipfs: NodeAddress | None = None
     """The URL of a kubo node's API, or `env:NAME`. Without it, models go into the result folder."""
-    timeout_s: Positive = 120.0
+    timeout_s: Annotated[Positive, Field(le=86_400)] = 120.0
     """How long to keep trying a node before the run stops. It can then be resumed."""
     pool_wei: Annotated[int, Field(ge=1, lt=2**128, strict=True)] = 1_000_000_000
-    """The reward pool, which the trusted party pays into the contract."""
+    """The reward pool, which the trusted party pays into the contract as it is deployed."""
     claim_days: Annotated[int, Field(ge=1, le=36_500, strict=True)] = 365
     """After so many days from the start, the trusted party may take back what is unclaimed."""
     seats: Annotated[int, Field(ge=1, le=MAX_SEATS, strict=True)] = 20
@@ -60,7 +64,8 @@ class LedgerSettings(Section):
     down: tuple[Count, ...] = ()
     """To try a fault: the RSUs, counted from 0, that neither propose nor sign."""
     lying: tuple[Count, ...] = ()
-    """To try a fault: the RSUs that propose a doctored model and sign only such proposals."""
+    """To try a fault: the RSUs that propose a doctored model and sign only such proposals.
+    Like those that are `down`, they still carry uploads."""
 
     @model_validator(mode="after")
     def _node_has_a_payer(self) -> Self:

@@ -7,7 +7,10 @@ from typing import Any
 from wayside.errors import CheckError
 from wayside.folders import write_whole
 from wayside.ledger.cid import CHUNK_BYTES, LINKS_PER_NODE, Cid, cid_of
-from wayside.ledger.server import Server, ServerError
+from wayside.ledger.layout import read_part
+from wayside.ledger.remote import NodeError, Remote
+
+MAX_MODEL_BYTES = 2**30
 
 # Kubo's profiles differ in these, and each of them changes a CID.
 _KUBO_LAYOUT = {
@@ -53,7 +56,7 @@ class FolderStore(Store):
         return self._folder / f"{cid}.safetensors"
 
     def _read(self, cid: Cid) -> bytes | None:
-        return self.path(cid).read_bytes() if self.path(cid).is_file() else None
+        return read_part(self.path(cid), MAX_MODEL_BYTES) if self.path(cid).is_file() else None
 
     def close(self) -> None:
         """Nothing is held open."""
@@ -63,13 +66,13 @@ class KuboStore(Store):
     """Files are pinned on a kubo node. A node that is online offers them to its peers."""
 
     def __init__(self, address: str, timeout_s: float) -> None:
-        self._server = Server(address, timeout_s)
+        self._remote = Remote(address, timeout_s, MAX_MODEL_BYTES)
 
     def put(self, data: bytes) -> Cid:
         cid = cid_of(data)
         added = self._ask("add", params=_KUBO_LAYOUT, files={"file": data})
         if added is None or str(cid).encode() not in added:
-            raise ServerError(f"The IPFS node at {self._server.name} did not store {cid}.")
+            raise NodeError(f"The IPFS node at {self._remote.name} did not store {cid}.")
         return cid
 
     def _read(self, cid: Cid) -> bytes | None:
@@ -77,13 +80,13 @@ class KuboStore(Store):
 
     def _ask(self, command: str, **request: Any) -> bytes | None:
         """The answer, or None if kubo ran the command and it failed."""
-        response = self._server.post(f"/api/v0/{command}", **request)
-        if response.status_code not in (200, 500):
-            raise ServerError(
-                f"{self._server.name} answered with status {response.status_code}. "
+        status, content = self._remote.post(f"/api/v0/{command}", **request)
+        if status not in (200, 500):
+            raise NodeError(
+                f"{self._remote.name} answered with status {status}. "
                 "Give the address of kubo's API, which is usually on port 5001."
             )
-        return response.content if response.is_success else None
+        return content if status == 200 else None
 
     def close(self) -> None:
-        self._server.close()
+        self._remote.close()

@@ -10,6 +10,7 @@ from wayside.errors import InputError, require_extra
 from wayside.federation.job import Job, load_job
 from wayside.folders import result_folder
 from wayside.ledger import EXTRA_MODULES
+from wayside.ledger.layout import keep_claim_records
 from wayside.progress import stderr
 from wayside.studies.cluster import connect
 
@@ -109,6 +110,7 @@ def _train(setup: "Setup", out: str | Path | None, overwrite: bool) -> Federated
         if setup.stage:
             (folder.draft / "scenario.toml").write_text(dumps(setup.stage.scenario), "utf-8")
         write_report(folder.draft)
+        keep_claim_records(folder.path)
     checkpoint.remove()
     return Federated(
         folder.path, run.summary, setup.network.with_weights(run.progress.cloud.result)
