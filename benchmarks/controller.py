@@ -24,7 +24,8 @@ from wayside.live.authority import issue
 from wayside.live.client import Client
 from wayside.live.credentials import Credentials
 from wayside.live.messages import Ask, Orders, Placement, Report
-from wayside.live.server import Listen, Service
+from wayside.live.server import Listen, serve
+from wayside.live.service import Service
 from wayside.live.testbed.processes import Process
 from wayside.scenario.stage import Stage
 
@@ -59,7 +60,7 @@ def serve_empty(kind, identity):
         await request.body()
         return Response(b"{}", media_type="application/json")
 
-    service.run(Listen(until_eof=True))
+    serve(service, Listen(until_eof=True))
 
 
 class Caller(asyncio.Protocol):

@@ -1,9 +1,14 @@
 """Hypothesis strategies that damage a good message, so that most of it still gets past a parser."""
 
 import json
+import tomllib
+from contextlib import contextmanager, suppress
 
-from hypothesis import settings
+import tomli_w
+from hypothesis import assume, settings
 from hypothesis import strategies as st
+
+from wayside.errors import CheckError, InputError
 
 ODD_VALUES = st.sampled_from(
     [
@@ -14,6 +19,20 @@ ODD_VALUES = st.sampled_from(
         *("\x1b[2J\nForged: line", "\ud800", "\0", "é" * 5000),
     ]
 )
+
+
+def only_own_errors():
+    return suppress(CheckError, InputError)
+
+
+@contextmanager
+def holding(file, content):
+    good = file.read_bytes()
+    file.write_bytes(content)
+    try:
+        yield
+    finally:
+        file.write_bytes(good)
 
 
 def share_of_examples(share):
@@ -57,3 +76,12 @@ def damaged_json(good):
     """JSON text, damaged as a value or as bytes."""
     as_value = damaged_value(json.loads(good)).map(lambda value: json.dumps(value).encode())
     return as_value | damaged_bytes(good)
+
+
+@st.composite
+def damaged_toml(draw, good):
+    """Valid TOML, with a value or a key that is not as it was."""
+    try:
+        return tomli_w.dumps(draw(damaged_value(tomllib.loads(good)))).encode().decode()
+    except (TypeError, AttributeError, UnicodeError):  # TOML cannot say it
+        assume(False)

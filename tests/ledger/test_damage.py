@@ -1,17 +1,17 @@
-"""Damaged folders and nodes that talk nonsense give Wayside's own errors, in plain text."""
+"""Damaged folders and nodes that talk nonsense give only Wayside's own errors."""
 
 import json
 import shutil
 import sqlite3
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.damage import damaged_bytes, damaged_json, share_of_examples
+from tests.damage import damaged_bytes, damaged_json, holding, only_own_errors, share_of_examples
 from tests.ledger import toy
 from tests.ledger.deployed import KEYS, Deployed
 from wayside.errors import CheckError, InputError
@@ -40,24 +40,6 @@ RESULTS = {
     | MINED,
 }
 FAILURE = {"error": {"code": 3, "message": "execution reverted", "data": "0x00"}}
-
-
-@contextmanager
-def only_own_errors():
-    try:
-        yield
-    except (CheckError, InputError) as error:
-        assert str(error).isprintable()  # noqa: PT017 (there need be no error)
-
-
-@contextmanager
-def holding(file, content):
-    good = file.read_bytes()
-    file.write_bytes(content)
-    try:
-        yield
-    finally:
-        file.write_bytes(good)
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from wayside.live.server import Service
+from wayside.live.service import Service
 from wayside.usercode import load_object
 
 FUNCTIONS = load_object(f"{Path(__file__).with_name('functions.py')}:FUNCTIONS")

@@ -1,7 +1,9 @@
 """The commands: identities, bad input, the example and the testbed."""
 
 import asyncio
+import errno
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +13,12 @@ import pytest
 
 from tests.live.site import HERE, Site, write_scenario
 from wayside.errors import InputError
+from wayside.folders import write_whole
+from wayside.live import authority
 from wayside.live.credentials import Credentials
+from wayside.live.edge import Edge
+from wayside.live.testbed.calibration import calibrate
+from wayside.scenario.stage import load_scenario
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "live_vehicle.py"
 
@@ -31,6 +38,48 @@ def test_issue_and_revoke(wayside, dead_url):
     assert controller.trust.revoked == {rsu.holder.serial}
     with pytest.raises(InputError, match="revoked"):
         Credentials("rsu")
+
+
+@pytest.mark.parametrize("failing_write", range(5))
+def test_a_full_disk_spoils_no_credentials(tmp_path, monkeypatch, failing_write):
+    def issue_and_fail():
+        writes = iter(range(99))
+
+        def write(*arguments):
+            if next(writes) == failing_write:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            write_whole(*arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(authority, "write_whole", write)
+            with pytest.raises(OSError, match="No space"):
+                authority.issue(*arguments)
+
+    arguments = tmp_path / "authority", "vehicle", "car", tmp_path / "car"
+    issue_and_fail()
+    serial = Credentials(authority.issue(*arguments)).holder.serial
+    issue_and_fail()
+    assert Credentials(tmp_path / "car").holder.serial == serial
+
+
+def test_an_rsu_has_its_sites_own_hardware_also_in_the_testbed(tmp_path):
+    scenario = write_scenario(tmp_path)
+    (tmp_path / "sites.csv").write_text("id,x_m,y_m,cores,cpu_ghz\nwest,0,0,5,9\neast,400,0,,\n")
+
+    def hardware(scenario, site):
+        identity = authority.issue(tmp_path / "authority", "rsu", site, tmp_path / site)
+        cores = Edge(scenario, Credentials(identity), {}, 1).cores
+        return cores.count, cores.cpu_hz
+
+    crowded = {"mobility.road.vehicles": 100, "workload.rate_hz": 2 * os.cpu_count()}
+    thinned = calibrate(scenario, crowded | {"duration_s": 1.0}, 0, True, tmp_path)
+    assert "mobility.trace" in thinned.changes
+    for each in (load_scenario(scenario), thinned.stage.scenario):
+        assert (hardware(each, "west"), hardware(each, "east")) == ((5, 9e9), (2, 6e9))
+    unpaced = calibrate(scenario, {"duration_s": 1.0}, 0, False, tmp_path).stage.scenario
+    assert hardware(unpaced, "west") == hardware(unpaced, "east")
+    with pytest.raises(InputError, match="no site 'north'"):
+        hardware(unpaced, "north")
 
 
 @pytest.mark.parametrize(

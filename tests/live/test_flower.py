@@ -1,5 +1,6 @@
 """Federation on devices: once over real Flower processes, and otherwise with no transport."""
 
+import errno
 import json
 import os
 import shutil
@@ -19,15 +20,24 @@ pytest.importorskip("torch")
 
 from safetensors.numpy import load_file
 
+from tests.damage import (
+    damaged_bytes,
+    damaged_json,
+    damaged_toml,
+    holding,
+    only_own_errors,
+    share_of_examples,
+)
 from wayside.errors import CheckError, InputError
 from wayside.federation.checkpoint import Checkpoint
 from wayside.federation.job import load_job
 from wayside.federation.run import run_job
 from wayside.federation.setup import Setup
+from wayside.folders import write_whole
 from wayside.live.flower.coordinator import Coordinator
 from wayside.live.flower.device import BUDGET, STATE, Device
 from wayside.live.flower.enrol import enrol
-from wayside.live.flower.messages import Greeting, Order
+from wayside.live.flower.messages import Briefing, Greeting, Order
 from wayside.live.flower.public import read_public
 from wayside.privacy.accountant import epsilon_spent
 from wayside.studies.federate import federate, federate_devices
@@ -478,6 +488,83 @@ def test_nonsense_gets_a_refusal_and_costs_nothing(bench):
 
     check()
     assert device.guard.steps_left == 2
+
+
+def test_a_damaged_request_gets_its_own_refusal(bench):
+    """The catch-all answer, "it failed", would mean that a decoder let something through."""
+    fleet = bench(PLAIN)
+    order, device = fleet.order().pack(), fleet.devices[0]
+    briefing = next(request for verb, _, request, _ in fleet.log if verb == "brief")
+    good = Briefing.model_validate_json(briefing)
+    parts = st.one_of(
+        st.fixed_dictionaries({"public_records": damaged_bytes(good.public_records)}),
+        st.fixed_dictionaries({"settings": damaged_toml(good.settings)}),
+    )
+    briefings = damaged_json(briefing) | parts.map(lambda new: good.model_copy(update=new).pack())
+
+    @share_of_examples(0.3)
+    @given(briefings, damaged_json(order))
+    def check(other_briefing, other_order):
+        for verb, request in (
+            ("brief", other_briefing),
+            ("share", order),
+            ("brief", briefing),
+            ("share", other_order),
+        ):
+            reply = device.answer(verb, request)
+            assert isinstance(reply, bytes) or not reply.startswith("it failed")
+
+    check()
+
+
+def test_a_damaged_reply_costs_the_server_one_sum_at_most(bench):
+    fleet = bench(PLAIN | {"training.rounds": 1})
+    answer = fleet.devices[3].answer
+
+    @share_of_examples(0.1)
+    @given(st.sampled_from(["greet", "brief", "share", "upload", "sign", "reveal"]), st.data())
+    def check(step, data):
+        def damaged_answer(verb, request):
+            reply = answer(verb, request)
+            if verb != step or isinstance(reply, str):
+                return reply
+            return data.draw((damaged_json if verb == "greet" else damaged_bytes)(reply))
+
+        fleet.devices[3].answer = damaged_answer
+        assert np.isfinite(weights(fleet.run())).all()
+
+    check()
+
+
+def test_a_damaged_folder_is_bad_input(bench):
+    fleet = bench(PLAIN)
+    fleet.run(training__rounds=1)
+    fleet.devices.pop(0).close()
+
+    @share_of_examples(0.3)
+    @given(st.sampled_from(["device.toml", "fleet.toml", "identity.secret", STATE]), st.data())
+    def check(name, data):
+        file = fleet.root / "fleet/device-0" / name
+        damaged = damaged_bytes(file.read_bytes())
+        if name.endswith(".toml"):
+            damaged |= damaged_toml(file.read_text()).map(str.encode)
+        with holding(file, data.draw(damaged)), only_own_errors():
+            fleet.open(0).close()
+
+    check()
+
+
+def test_an_interrupted_enrolment_leaves_no_fleet(job, monkeypatch, tmp_path):
+    def fill_the_disk(path, *arguments):
+        if path.parent.name == "device-2":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write_whole(path, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("wayside.live.flower.enrol.write_whole", fill_the_disk)
+        with pytest.raises(OSError, match="No space"):
+            enrol(job, PLAIN, devices=4, out=tmp_path / "fleet")
+    assert not (tmp_path / "fleet").exists()
 
 
 def test_the_commands_name_what_is_wrong(job, wayside):

@@ -12,7 +12,7 @@ from wayside.live import cache as live_cache
 from wayside.live import slots
 from wayside.live.messages import Ask, Report
 from wayside.live.network import Network
-from wayside.live.server import RefusalError
+from wayside.live.service import RefusalError
 from wayside.live.work import Work
 from wayside.policies.baselines import Always
 from wayside.policies.registry import BUILT_IN
@@ -34,7 +34,7 @@ def beat(network, role, name, now_s=0.0, **changes):
     usual = {"session": peer(role, name).serial % 2**50, "url": "https://edge", "state": "ready"}
     load = {"cpu_hz": 6e9, "free_in_s": [0] * 6, "busy_s": 0}
     report = Report(**usual | load | {"whole": False, "stored": [], "evicted": []} | changes)
-    return network.hear(peer(role, name), report, now_s)
+    return network.roster.hear(peer(role, name), report, now_s)
 
 
 def look(network, now_s=0.0, vehicle="car", **changes):
@@ -116,7 +116,7 @@ def test_a_silent_or_full_server_is_out_of_reach(road):
     assert look(network).mask[0, [RSU, OTHER_RSU, CLOUD]].all()
     east = beat(network, "rsu", "east", 2.0, state="full")
     beat(network, "cloud", "cloud", 2.0)
-    network.drop_silent(2.0)
+    network.roster.drop_silent(2.0)
     assert not look(network, 2.0).mask[0, 1:].any()
     assert network.locate("car", 150, 0, 2.0) == east.listing.session  # though west is nearer
     assert look(network, 2.0, x_m=150).mask[0, [RSU, OTHER_RSU, CLOUD]].tolist() == [0, 0, 1]
@@ -140,7 +140,7 @@ def test_vehicles_in_reach_of_two_rsus_are_balanced(road, association, loads):
         look(network, vehicle=str(number), x_m=150)
     network.control(0.1)
     sessions = [network.locate(str(number), 150, 0, 0.1) for number in range(8)]
-    assert [sessions.count(session) for session in list(network.members)[:2]] == loads
+    assert [sessions.count(session) for session in list(network.roster.members)[:2]] == loads
 
 
 def test_a_uav_is_sent_to_a_crowd_and_called_back(road):
@@ -150,7 +150,7 @@ def test_a_uav_is_sent_to_a_crowd_and_called_back(road):
         for number in range(3 if now_s < 8 else 0):
             network.locate(str(number), 400, 0, now_s)
         network.control(now_s)
-        orders.append(network.orders_for(uav))
+        orders.append(network.roster.orders_for(uav))
         usable.append(look(network, now_s, x_m=400).mask[0, UAV])
     # 3 s of patience each way, 4 s of flight, and 10 s until the silent are forgotten.
     assert orders == [None] * 3 + ["east"] * 18 + [None] * 4
@@ -163,7 +163,7 @@ def test_a_server_needs_a_place_and_a_session_of_its_own(road):
         ("rsu", "north", {}),
         ("uav", "kite", {}),
         ("rsu", "west", {"session": 5}),
-        ("rsu", "east", {"session": next(iter(network.members))}),
+        ("rsu", "east", {"session": next(iter(network.roster.members))}),
     ]:
         with pytest.raises(RefusalError):
             beat(network, role, name, **changes)
@@ -173,7 +173,11 @@ def test_a_vehicle_cannot_hold_a_servers_session(road):
     network = road()
     session = beat(network, "rsu", "west", state="leaving").listing.session
     beat(network, "vehicle", "car", session=session)
-    assert beat(network, "rsu", "west").peer.name == network.members[session].peer.name == "west"
+    assert (
+        beat(network, "rsu", "west").peer.name
+        == network.roster.members[session].peer.name
+        == "west"
+    )
     with pytest.raises(RefusalError):
         beat(network, "vehicle", "car", session=session)
 

@@ -13,7 +13,7 @@ import pytest
 from tests.live.site import Calls, until
 from wayside.crypto.certificates import Role, host_name
 from wayside.live import authority
-from wayside.live.client import CallError, publish_revocations
+from wayside.live.client import CallError
 from wayside.live.credentials import CERTIFICATE, KEY, Credentials
 from wayside.live.messages import (
     MAX_ENVELOPE_BYTES,
@@ -23,6 +23,7 @@ from wayside.live.messages import (
     Position,
     unframed,
 )
+from wayside.live.publishing import publish_revocations
 
 HERE = Position(x_m=0, y_m=0)
 
@@ -177,7 +178,7 @@ async def test_a_revocation_reaches_open_connections_and_relayed_envelopes(site)
 async def test_a_vehicle_will_not_connect_to_a_revoked_server(site):
     async with site.client(name="wary") as car:
         east = await car.named("east")
-        signer = authority._load(site.authority)
+        signer, _ = authority._load(site.authority)
         car.credentials.trust.adopt(signer.revocations([east.peer.serial], 1000, time.time()))
         assert await reason(car.server(east.session)) == "certificate"
         with pytest.raises(CallError, match="revoked"):

@@ -162,6 +162,7 @@ async def test_it_runs_on_board_when_a_server_or_the_policy_fails(site):
         assert result.data == b"cba"
         assert "The policy failed" in result.fallback
     assert "asked to fail" in site.controller.log.read_text()
+    assert "1 // len(work.data)" in site.edges["west"].log.read_text()
 
 
 async def test_it_runs_on_board_after_an_error_of_any_kind(site, monkeypatch):

@@ -26,9 +26,10 @@ def issue(
     days: Annotated[float, typer.Option(metavar="N", help="How long they last.")] = 365,
 ) -> None:
     """Make a key and a certificate. The first use founds the authority."""
+    from wayside.live.authority import AUTHORITY_KEY
     from wayside.live.authority import issue as run
 
-    founded = not authority.exists()
+    founded = not (authority / AUTHORITY_KEY).exists()
     run(authority, role, name, out, days)
     if founded:
         print(f"Founded a new authority in {authority}. Keep that folder secret.")
@@ -52,7 +53,7 @@ def revoke(
         print(f"It takes effect once you copy {file.name} into the controller's credentials.")
     else:
         require_extra("live", *LIVE_MODULES)
-        from wayside.live.client import publish_revocations
+        from wayside.live.publishing import publish_revocations
 
         publish_revocations(authority, controller)
         print("The controller has the new list.")

@@ -7,9 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from wayside.errors import InputError, require_extra
+from wayside.errors import InputError, printable, require_extra
 from wayside.ledger import EXTRA_MODULES
-from wayside.text import printable
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -23,7 +22,6 @@ Keys = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 OneVehicle = Annotated[int, typer.Option(metavar="N", help="The vehicle, from 0.")]
-_SENTENCES = 10_000
 
 
 @app.callback()
@@ -58,7 +56,7 @@ def verify(
     print(f"Head        {found.head}")
     print(f"Validators  {','.join(found.validators)}")
     if found.guarantee:
-        print(f"Guarantee   {printable(found.guarantee, _SENTENCES)}")
+        print(f"Guarantee   {printable(found.guarantee)}")
     if pinned is None and head is None:
         warn("a history written wholly anew would pass too. Pin --validators or --head.")
 
@@ -83,7 +81,7 @@ def show(
     print(f"Head        {found['head']}")
     print(f"Validators  {','.join(found['validators'])}")
     print(f"Quorum      {found['quorum']} of {len(found['validators'])}")
-    print(f"Acceptance  {printable(found['acceptance'], _SENTENCES)}")
+    print(f"Acceptance  {printable(found['acceptance'])}")
     print(
         f"Pool        {found['pool_wei']:,} wei; {found['allotted_wei']:,} allotted, "
         f"{found['paid_wei']:,} paid"

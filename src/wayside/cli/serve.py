@@ -33,7 +33,7 @@ def controller(
     port: Port = 8443,
     vehicles: Annotated[int, typer.Option(metavar="N", help="The most tracked at once.")] = 10_000,
     seed: Annotated[int, typer.Option(metavar="N", help="Of the policy and the radio map.")] = 0,
-    settings: Set = None,
+    assignments: Set = None,
     until_eof: UntilEof = False,
 ) -> None:
     """Place vehicles' tasks by a policy, balance the RSUs and send out UAVs."""
@@ -48,7 +48,7 @@ def controller(
         listen=Listen(host, port, until_eof),
         vehicles=vehicles,
         seed=seed,
-        overrides=parse_overrides(settings or ()),
+        overrides=parse_overrides(assignments or ()),
     )
 
 
@@ -67,7 +67,7 @@ def edge(
         typer.Option("--url", help="Where others reach it.", show_default="where it listens"),
     ] = None,
     queue: Annotated[int, typer.Option(metavar="N", help="The most fragments in hand.")] = 256,
-    settings: Set = None,
+    assignments: Set = None,
     until_eof: UntilEof = False,
 ) -> None:
     """Run sealed fragments as an RSU, a UAV, the cloud or a neighbour, as the credentials say."""
@@ -84,5 +84,5 @@ def edge(
         listen=Listen(host, port, until_eof),
         url=url,
         queue=queue,
-        overrides=parse_overrides(settings or ()),
+        overrides=parse_overrides(assignments or ()),
     )

@@ -16,7 +16,7 @@ def run_testbed(
         bool, typer.Option(help="Hold cores to the scenario's speeds, or else to this machine's.")
     ] = True,
     out: Out = None,
-    settings: Set = None,
+    assignments: Set = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Run every role on this machine with real work, and compare its latency with simulation."""
@@ -33,7 +33,7 @@ def run_testbed(
         policy,
         seed=seed,
         pace=pace,
-        overrides=parse_overrides(settings or ()),
+        overrides=parse_overrides(assignments or ()),
         out=out,
         overwrite=overwrite,
     )

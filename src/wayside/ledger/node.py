@@ -8,6 +8,7 @@ from typing import Any
 from eth_hash.auto import keccak
 from pydantic import ValidationError
 
+from wayside.errors import printable
 from wayside.ledger import rpc
 from wayside.ledger.chain import (
     Fees,
@@ -21,7 +22,6 @@ from wayside.ledger.chain import (
 from wayside.ledger.keys import Address, Signer
 from wayside.ledger.remote import NodeError, Remote
 from wayside.progress import progress
-from wayside.text import printable
 
 MAX_REPLY_BYTES = 2**26
 MAX_BLOCKS = 10**9
@@ -106,7 +106,7 @@ class NodeChain:
             fault = rpc.Failure.model_validate_json(content).error
             if "revert" in fault.message.lower():
                 raise RevertError(fault.data if isinstance(fault.data, bytes) else b"")
-            reason = printable(fault.message)
+            reason = printable(fault.message[:1000])
             raise NodeError(f"The node at {self._remote.name} refused {method}: {reason}")
         with suppress(ValidationError):
             return rpc.Success[kind].model_validate_json(content).result

@@ -1,5 +1,6 @@
 """The trusted party's folder: its key, each certificate that it issued, and its revocations."""
 
+import tempfile
 import time
 from pathlib import Path
 
@@ -17,10 +18,12 @@ from wayside.live.credentials import (
     REVOCATIONS,
     read_certificate,
     read_key,
+    read_pem,
+    read_trust,
 )
 
 MAX_DAYS = 3650
-_AUTHORITY_KEY = "authority-key.pem"
+AUTHORITY_KEY = "authority-key.pem"
 
 
 def issue(
@@ -40,33 +43,32 @@ def issue(
     with FileLock(authority / ".lock"):
         earlier = {file.read_bytes() for file in _issued(authority, role, name).glob("*.pem")}
         renewal = (out / CERTIFICATE).is_file() and (out / CERTIFICATE).read_bytes() in earlier
-        taken = out.resolve() == authority.resolve() or (out.exists() and any(out.iterdir()))
-        if taken and not renewal:
+        if not renewal and (out.resolve() == authority.resolve() or _entries(out)):
             raise InputError(f"{out} is in use. Choose an empty folder with --out.")
-        if all(entry.name.startswith(".") for entry in authority.iterdir()):
+        if _entries(authority) <= {AUTHORITY, REVOCATIONS}:  # a founding writes the key last
             _found(authority)
-        key, certificate = _load(authority).issue(role, name, time.time(), days * 86_400)
+        signer, _ = _load(authority)
+        key, certificate = signer.issue(role, name, time.time(), days * 86_400)
         pem = certificate.public_bytes(Encoding.PEM)
         write_whole(_issued(authority, role, name) / f"{certificate.serial_number:x}.pem", pem)
-        for public in (AUTHORITY, REVOCATIONS):
-            write_whole(out / public, (authority / public).read_bytes())
-        write_whole(out / CERTIFICATE, pem)
-        _write_key(out / KEY, key)
+        public = {each: read_pem(authority / each) for each in (AUTHORITY, REVOCATIONS)}
+        _hand_over(out, {CERTIFICATE: pem, **public}, key)
     return out
 
 
 def revoke(authority: str | Path, role: Role | str, name: str) -> Path:
     """Revoke every certificate issued so far under a name, and return the new list's file."""
     authority, role = Path(authority), _role(role)
-    signer, file = _load(authority), authority / REVOCATIONS
+    file = authority / REVOCATIONS
+    _load(authority)  # before a lock is made in a folder that may be anything
     with FileLock(authority / ".lock"):
+        signer, trust = _load(authority)
         serials = {
             read_certificate(each).serial_number
             for each in _issued(authority, role, name).glob("*.pem")
         }
         if not serials:
             raise InputError(f"{authority} has issued nothing to {role} {name}. Check the name.")
-        trust = Trust(signer.certificate, file.read_bytes())
         write_whole(
             file, signer.revocations(trust.revoked | serials, trust.number + 1, time.time())
         )
@@ -79,17 +81,36 @@ def _role(role: Role | str) -> Role:
     return Role(role)
 
 
+def _entries(folder: Path) -> set[str]:
+    names = (entry.name for entry in folder.iterdir()) if folder.exists() else ()
+    return {name for name in names if not name.startswith(".")}
+
+
 def _found(folder: Path) -> None:
     founded = Authority.generate(time.time())
-    _write_key(folder / _AUTHORITY_KEY, founded.key)
     write_whole(folder / REVOCATIONS, founded.revocations((), 0, time.time()))
     write_whole(folder / AUTHORITY, founded.certificate.public_bytes(Encoding.PEM))
+    _write_key(folder / AUTHORITY_KEY, founded.key)
 
 
-def _load(folder: Path) -> Authority:
-    if not (folder / _AUTHORITY_KEY).is_file():
-        raise InputError(f"{folder} has no {_AUTHORITY_KEY}. Give the trusted party's folder.")
-    return Authority(read_key(folder / _AUTHORITY_KEY), read_certificate(folder / AUTHORITY))
+def _load(folder: Path) -> tuple[Authority, Trust]:
+    if not (folder / AUTHORITY_KEY).is_file():
+        raise InputError(f"{folder} has no {AUTHORITY_KEY}. Give the trusted party's folder.")
+    key, trust = read_key(folder / AUTHORITY_KEY), read_trust(folder)
+    if key.public_key() != trust.authority.public_key():
+        raise InputError(f"{folder}: {AUTHORITY_KEY} is not the key of {AUTHORITY}. Restore both.")
+    return Authority(key, trust.authority), trust
+
+
+def _hand_over(out: Path, public: dict[str, bytes], key: Ed25519PrivateKey) -> None:
+    """All files are written before any is replaced, so a full disk leaves the earlier ones good."""
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=out) as draft:
+        for name, content in public.items():
+            write_whole(Path(draft, name), content)
+        _write_key(Path(draft, KEY), key)
+        for name in (*public, KEY):
+            Path(draft, name).replace(out / name)
 
 
 def _issued(folder: Path, role: Role, name: str) -> Path:

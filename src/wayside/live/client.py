@@ -1,20 +1,19 @@
-"""Calling the controller and the edge servers."""
+"""Calling the controller and the edge servers.
+
+It uses aiohttp, since httpx's asynchronous pool slows down as calls under way add up.
+"""
 
 import asyncio
-import json
 import re
-import tempfile
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 import aiohttp
 from pydantic import ValidationError
 
 from wayside.crypto.certificates import CertificateError, Peer, Role, host_name
-from wayside.errors import CheckError, InputError
-from wayside.live.authority import issue
+from wayside.errors import InputError
 from wayside.live.credentials import Credentials
 from wayside.live.messages import (
     MAX_ENVELOPE_BYTES,
@@ -24,12 +23,13 @@ from wayside.live.messages import (
     Listing,
     M,
     Message,
+    Refusal,
     Revocations,
+    brief,
 )
 
 A = TypeVar("A", bound=Answer)
 _IDLE_S = 60  # less than the servers allow, so that they never close what is about to be used
-_CONTROLLER_S = 5.0
 _GRACE_S = 1.0
 _KNOWN_SERVERS = 16_384
 
@@ -38,7 +38,7 @@ class CallError(Exception):
     """A call failed. `reason` is the server's word for its refusal, or `unreachable`."""
 
     def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(detail)
+        super().__init__(brief(detail))
         self.reason = reason
 
 
@@ -52,7 +52,7 @@ class Server:
 
 
 def checked_url(url: str, option: str) -> str:
-    if not re.match(URL_PATTERN, url):
+    if not re.fullmatch(URL_PATTERN, url):
         raise InputError(f"{option} {url}: write it as https://HOST:PORT")
     return url.rstrip("/")
 
@@ -62,6 +62,8 @@ class Client:
 
     def __init__(self, credentials: Credentials, controller: str) -> None:
         self.credentials, self._controller = credentials, checked_url(controller, "--controller")
+        self.crs: str | None = None
+        """The plane of the sites, once `learn_servers` has told it."""
         self._listings: dict[int, Listing] = {}
         self._calls: set[asyncio.Task[bytes]] = set()
         self._session = aiohttp.ClientSession(
@@ -108,6 +110,7 @@ class Client:
         """Fetch one server's listing, or those of all RSUs, UAVs and the cloud."""
         query = "" if session is None else f"?session={session}"
         directory = await self.ask(f"/v1/servers{query}", None, Directory)
+        self.crs = directory.crs
         if len(self._listings) > _KNOWN_SERVERS:
             self._listings.clear()
         self._listings.update((listing.session, listing) for listing in directory.servers)
@@ -158,7 +161,7 @@ class Client:
                 if response.content_length is None or response.content_length > MAX_ENVELOPE_BYTES:
                     raise CallError("oversized", f"{url} gave an answer of no acceptable length.")
                 content = await response.read()
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError, UnicodeError) as error:  # the last, from a bad host
             cause = error.__cause__ or error
             raise CallError(
                 "unreachable", f"{url}: {str(cause) or type(cause).__name__}."
@@ -170,29 +173,7 @@ class Client:
 
 def _refusal(url: str, status: int, content: bytes) -> CallError:
     try:
-        refusal = json.loads(content)
-        return CallError(str(refusal["reason"]), f"{url}: {refusal['detail']}")
-    except (ValueError, TypeError, KeyError):
+        refusal = Refusal.model_validate_json(content)
+        return CallError(refusal.reason, f"{url}: {refusal.detail}")
+    except ValidationError:
         return CallError("failed", f"{url} answered with status {status}.")
-
-
-def publish_revocations(authority: str | Path, controller: str) -> None:
-    """Give the authority's list to the controller, from which every other role gets it."""
-
-    async def put(credentials: Credentials) -> None:
-        client = Client(credentials, controller)
-        latest = Revocations(pem=credentials.trust.revocations.decode())
-        try:
-            async with asyncio.timeout(_CONTROLLER_S):
-                await client.call("PUT", "/v1/revocations", latest, Answer)
-        except (CallError, TimeoutError) as error:
-            raise CheckError(
-                f"The controller has not got the list ({str(error) or 'no answer'}). "
-                "Run this command again once it is up."
-            ) from None
-        finally:
-            await client.close()
-
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = issue(authority, Role.AUTHORITY, "revoker", scratch, days=0.01)
-        asyncio.run(put(Credentials(folder)))

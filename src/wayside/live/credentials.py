@@ -3,10 +3,12 @@
 import ssl
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 
 from wayside.crypto.certificates import CertificateError, Role, Trust
@@ -15,6 +17,8 @@ from wayside.folders import write_whole
 from wayside.progress import warn
 
 KEY, CERTIFICATE, AUTHORITY, REVOCATIONS = "key.pem", "cert.pem", "authority.pem", "revoked.pem"
+MAX_PEM_BYTES = 2**24
+"""A list of some 300,000 revoked certificates."""
 
 
 class Credentials:
@@ -25,8 +29,7 @@ class Credentials:
         self._client_tls: tuple[int, ssl.SSLContext] | None = None
         try:
             self.key = read_key(self.folder / KEY)
-            authority = read_certificate(self.folder / AUTHORITY)
-            self.trust = Trust(authority, (self.folder / REVOCATIONS).read_bytes())
+            self.trust = read_trust(self.folder)
             der = read_certificate(self.folder / CERTIFICATE).public_bytes(Encoding.DER)
             self.holder = self.trust.identify(der, time.time())
             if self.holder.signing != self.key.public_key():
@@ -58,9 +61,9 @@ class Credentials:
         if changed_ns != self._revocations_ns:
             self._revocations_ns = changed_ns
             try:
-                self.trust.adopt(file.read_bytes())
-            except (OSError, CertificateError) as error:
-                warn(f"{file}: {error} The earlier list still holds.")
+                self.trust.adopt(read_pem(file))
+            except (OSError, InputError, CertificateError) as error:
+                warn(f"{file}: {str(error).rstrip('.')}. The earlier list still holds.")
 
     def server_tls(self) -> ssl.SSLContext:
         """Servers look up revocations at each request, which also reaches open connections."""
@@ -89,10 +92,17 @@ class Credentials:
         return context
 
 
+def read_pem(file: Path) -> bytes:
+    if file.stat().st_size > MAX_PEM_BYTES:
+        raise InputError(f"{file} is over the limit of {MAX_PEM_BYTES:,} bytes")
+    return file.read_bytes()
+
+
 def read_key(file: Path) -> Ed25519PrivateKey:
+    pem = read_pem(file)
     try:
-        key = load_pem_private_key(file.read_bytes(), None)
-    except (ValueError, TypeError):
+        key = load_pem_private_key(pem, None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, Ed25519PrivateKey):
         raise InputError(f"{file} is not an Ed25519 key in PEM without a password")
@@ -100,7 +110,22 @@ def read_key(file: Path) -> Ed25519PrivateKey:
 
 
 def read_certificate(file: Path) -> x509.Certificate:
+    pem = read_pem(file)
+    with suppress(ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
+        certificate = x509.load_pem_x509_certificate(pem)
+        if isinstance(certificate.public_key(), Ed25519PublicKey):
+            return certificate
+    raise InputError(f"{file} is not a certificate of an Ed25519 key in PEM")
+
+
+def read_trust(folder: Path) -> Trust:
+    """The authority's certificate and its revocations, as any folder of credentials has them."""
+    authority = read_certificate(folder / AUTHORITY)
     try:
-        return x509.load_pem_x509_certificate(file.read_bytes())
-    except ValueError:
-        raise InputError(f"{file} is not a certificate in PEM") from None
+        authority.verify_directly_issued_by(authority)
+    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+        raise InputError(f"{folder / AUTHORITY} is damaged, or not an authority's") from None
+    try:
+        return Trust(authority, read_pem(folder / REVOCATIONS))
+    except CertificateError as error:
+        raise InputError(f"{folder / REVOCATIONS}: {error}") from None

@@ -4,9 +4,12 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from wayside.crypto.certificates import Role
 from wayside.crypto.sealing import SESSIONS
-from wayside.scenario.spans import MAX_FRAGMENTS
+from wayside.errors import printable
+from wayside.scenario.spans import MAX_CORES, MAX_FRAGMENTS
 
+SERVER_ROLES = (Role.RSU, Role.UAV, Role.CLOUD, Role.VEHICLE)
 NOWHERE = 0
 """In place of a session: on board, no relay, or out of coverage."""
 NO_CONTENT = -1
@@ -14,12 +17,15 @@ MAX_CACHED = 2**15
 MAX_FRAGMENT_BYTES = 2**25
 MAX_ENVELOPE_BYTES = MAX_FRAGMENT_BYTES + 4096
 """A fragment or a result of the largest size, sealed."""
+MAX_TEXT = 1000
+HEARTBEAT_S = 0.2
 URL_PATTERN = r"^https://([A-Za-z0-9._-]{1,253}|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?/?$"
 
 Amount = Annotated[float, Field(ge=0, le=1e15)]
 Scale = Annotated[float, Field(ge=1e-9, le=1e15)]
 Metres = Annotated[float, Field(ge=-1e8, le=1e8)]
 Session = Annotated[int, Field(gt=0, lt=SESSIONS)]
+SessionOrNowhere = Annotated[int, Field(ge=NOWHERE, lt=SESSIONS)]
 Content = Annotated[int, Field(ge=NO_CONTENT, lt=2**53)]
 Level = Annotated[int, Field(ge=0, lt=100)]
 Url = Annotated[str, Field(pattern=URL_PATTERN)]
@@ -70,9 +76,9 @@ class Answer(Message):
 class Placement(Answer):
     """Where a task's fragments should run. Each list has an entry for each fragment."""
 
-    server: list[int]
+    server: list[SessionOrNowhere]
     """The session of the server, or 0 for on board."""
-    relay: list[int]
+    relay: list[SessionOrNowhere]
     """The session of the RSU to send it through, or 0."""
     speed: list[Annotated[float, Field(ge=0.25, le=1)]]
     """The share of full speed, on board."""
@@ -83,7 +89,7 @@ class Placement(Answer):
 
 
 class Association(Answer):
-    rsu: int
+    rsu: SessionOrNowhere
     """The session of the RSU that serves the vehicle, or 0."""
 
 
@@ -98,6 +104,8 @@ class Listing(Message):
 
 class Directory(Answer):
     servers: list[Listing]
+    crs: Annotated[str, Field(pattern=r"^EPSG:32[67](0[1-9]|[1-5][0-9]|60)$")] | None
+    """The UTM zone that is the plane of the sites, if the scenario's trace is in degrees."""
 
 
 class Report(Message):
@@ -107,7 +115,7 @@ class Report(Message):
     url: Url
     state: Literal["ready", "full", "leaving"]
     cpu_hz: Scale
-    free_in_s: Annotated[list[Amount], Field(min_length=1, max_length=4096)]
+    free_in_s: Annotated[list[Amount], Field(min_length=1, max_length=MAX_CORES)]
     """For each core, when it should be through the work that is queued."""
     busy_s: Amount
     """Core time used since the start."""
@@ -144,6 +152,13 @@ class Revocations(Message):
     pem: str
 
 
+class Refusal(Message):
+    """The body of any answer whose status is not 200."""
+
+    reason: Annotated[str, Field(pattern=r"^[a-z]{1,20}$")]
+    detail: str
+
+
 class Job(Message):
     """The first line of an envelope's content. The fragment's data follows it."""
 
@@ -165,6 +180,11 @@ class Done(Message):
     failure: str | None = None
     cache_hit: bool = False
     service_s: Amount = 0.0
+
+
+def brief(text: str) -> str:
+    """A peer's words, fit for one line of a log."""
+    return printable(text[:MAX_TEXT])
 
 
 def framed(message: Message, data: bytes) -> bytes:

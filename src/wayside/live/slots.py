@@ -16,7 +16,7 @@ from wayside.crypto.certificates import Trust
 from wayside.live import desk
 from wayside.live.messages import NO_CONTENT, Ask
 from wayside.live.network import SLOT_FRAGMENTS, Network
-from wayside.live.server import RefusalError
+from wayside.live.service import RefusalError
 from wayside.progress import warn
 from wayside.sim.observation import Decision, Observation, Policy
 

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -14,16 +14,10 @@ from wayside.errors import InputError
 from wayside.live.client import CallError, Client, checked_url
 from wayside.live.courier import Courier, Direct, Link
 from wayside.live.credentials import Credentials
-from wayside.live.messages import NO_CONTENT, NOWHERE, Ask, Association, Placement, Position
+from wayside.live.messages import NO_CONTENT, NOWHERE, Ask, Association, Placement
+from wayside.live.position import Locator, locate
 from wayside.live.protector import Protector
-from wayside.live.tasks import (
-    DeadlineError,
-    Fragment,
-    OverloadError,
-    Part,
-    Result,
-    TaskError,
-)
+from wayside.live.tasks import DeadlineError, Fragment, OverloadError, Part, Result, TaskError
 from wayside.live.work import Cores, Functions, WorkError, content_of
 from wayside.privacy.classifier import Classifier
 from wayside.scenario.spans import MAX_FRAGMENTS
@@ -40,7 +34,7 @@ class Vehicle:
 
     Use it as `async with Vehicle(...) as vehicle`. The scenario gives the table, the budget and
     the computer on board. `identity` is a folder of credentials, and by default also keeps the
-    `budget`. `position` gives x and y in metres. At most `queue` tasks are under way at once.
+    `budget`. `position` gives `Degrees`, or x and y in metres. At most `queue` tasks are under way.
     """
 
     def __init__(
@@ -50,7 +44,7 @@ class Vehicle:
         functions: Functions,
         *,
         controller: str,
-        position: Callable[[], tuple[float, float]],
+        position: Locator,
         classifier: Classifier | None = None,
         budget: str | Path | None = None,
         queue: int = 256,
@@ -67,15 +61,13 @@ class Vehicle:
         self._core, self._link = Cores(functions, 1, 1e9 * cpu_ghz), link or Direct()
         store = Path(identity, "budget.sqlite") if budget is None else Path(budget)
         self.protector = Protector(scenario, classifier, store, self._credentials.holder.name)
-        self._room, self._ask_from_s = queue, 0.0
+        self._room, self._ask_from_s, self._introduced = queue, 0.0, False
 
     async def __aenter__(self) -> Self:
         self._client = Client(self._credentials, self._controller)
         inputs = self._scenario.cache.holds == "inputs"
         self._courier = Courier(self._client, self.protector, self._link, inputs)
-        with suppress(CallError, TimeoutError):  # a vehicle also works with no controller
-            async with asyncio.timeout(_ASK_S):
-                await self._client.learn_servers()
+        await self._send_beacon()
         self._beacons = asyncio.create_task(self._send_beacons())
         return self
 
@@ -128,7 +120,7 @@ class Vehicle:
         await asyncio.sleep(0)  # so that the core's queue shows them
 
     async def _ask(self, parts: list[Part], released_s: float, due_s: float) -> Placement:
-        now_s, here = time.monotonic(), self._locate()
+        now_s, here = time.monotonic(), locate(self._position, self._client.crs)
         if now_s < self._ask_from_s:
             raise CallError("unreachable", "The controller has just failed.")
         ask = Ask(
@@ -192,21 +184,21 @@ class Vehicle:
         work_s = self._core.free_in_s()[0] + sum(self._core.service_s(p.work) for p in parts)
         return due_s - time.monotonic() - work_s - _MARGIN_S
 
-    def _locate(self) -> Position:
-        try:
-            x_m, y_m = self._position()
-            return Position(x_m=x_m, y_m=y_m)
-        except Exception as error:  # in a tunnel, say
-            raise CallError("position", f"The vehicle has no position: {error!r}") from error
-
     async def _send_beacons(self) -> None:
         scenario = self._scenario
         counted = (
             scenario.uavs.count or scenario.vehicles.v2v or scenario.rsus.association != "nearest"
         )
         while True:
-            with suppress(CallError, TimeoutError):
-                async with asyncio.timeout(_ASK_S):
-                    await self._client.ask("/v1/position", self._locate(), Association)
-            self._credentials.reread_revocations()
             await asyncio.sleep(min(scenario.rsus.control_s if counted else math.inf, _BEACON_S))
+            await self._send_beacon()
+
+    async def _send_beacon(self) -> None:
+        self._credentials.reread_revocations()
+        with suppress(CallError, TimeoutError):  # a vehicle also works with no controller
+            async with asyncio.timeout(_ASK_S):
+                if not self._introduced:
+                    await self._client.learn_servers()
+                    self._introduced = True
+                here = locate(self._position, self._client.crs)
+                await self._client.ask("/v1/position", here, Association)

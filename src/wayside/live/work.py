@@ -64,9 +64,6 @@ class Cores:
         self._waiting: dict[int, tuple[Work, float]] = {}
         self._running: dict[int, float] = {}  # when each should end
 
-    def __len__(self) -> int:
-        return len(self._waiting) + len(self._running)
-
     def service_s(self, work: Work) -> float:
         return work.cycles / (self.cpu_hz * work.speed)
 

@@ -17,7 +17,7 @@ from wayside.live.testbed.replay import Replay
 from wayside.live.testbed.scoring import Scorer
 from wayside.policies.registry import find_policy
 from wayside.policies.running import simulate
-from wayside.progress import progress, stderr, warn
+from wayside.progress import stderr, warn
 from wayside.report.comparison import write_report
 from wayside.scenario.stage import ScenarioSource, name_of
 from wayside.studies.compare import Comparison
@@ -60,8 +60,7 @@ def run_testbed(
         simulated, scorer = simulate(stage, make(), seed), Scorer(stage, seed)
         air = Air(stage, seed, scorer.tasks, scorer.fragments)
         replay = Replay(calibration, air, Path(scratch))
-        with progress("Replaying", len(scorer.tasks)) as advance:
-            replay.run(policy, seed, advance)
+        replay.run(policy, seed)
         live = scorer.score(air, wall_s=float(scorer.fragments["end_s"].max()))
         runs = {"live": [live], "simulated": [simulated]}
         summary = summarise(name, [seed], runs, [])

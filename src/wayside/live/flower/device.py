@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from wayside.config import Section
 from wayside.crypto.errors import ProtocolError
 from wayside.crypto.identity import Identity
 from wayside.crypto.vehicle import StoredState, Vehicle
-from wayside.errors import InputError
+from wayside.errors import InputError, printable
 from wayside.federation.data import load_own
 from wayside.federation.job import BUILT_IN_MODELS, Data, Job, Model
 from wayside.federation.recipe import Recipe, choose_recipe, group_size, shares_for
@@ -134,7 +134,7 @@ class Device:
         except Exception:  # its text could quote a record, so it stays on the device
             stderr.print(traceback.format_exc())
             reason = "it failed; its own log says why"
-        stderr.print(f"Refused to {verb!r}: {reason}.")
+        stderr.print(printable(f"Refused to {verb[:20]}: {reason}."))
         return reason
 
     def _greet(self, challenge: bytes) -> bytes:
@@ -155,29 +155,36 @@ class Device:
         return b""
 
     def _prepare(self, briefing: Briefing, digest: bytes) -> _Briefed:
+        self._check_layout(briefing.layout)
         public = briefing.public
         self._check_records(briefing, public.test)
         model = briefing.model if briefing.model in BUILT_IN_MODELS else self.settings.model.name
         if model is None:
             raise RefusedError("the job has a model of its own. Start the device with --model")
         own = {"model.name": model, "device": self.settings.device}
-        job = config.override(briefing.job, own)
-        if job.aggregation.protection != "masks":
-            raise RefusedError("it uploads only under masks")
-        setup = RemoteSetup.counted(job, public, briefing.records).prepared()
-        recipe = choose_recipe(setup.job, setup.data)
+        try:  # none of this sees the device's records
+            job = config.override(briefing.job, own)
+            if job.aggregation.protection != "masks":
+                raise RefusedError("it uploads only under masks")
+            setup = RemoteSetup.counted(job, public, briefing.records).prepared()
+            recipe = choose_recipe(setup.job, setup.data)
+        except InputError as error:
+            stderr.print(printable(str(error)))  # it may name the owner's files
+            raise RefusedError("it cannot run the job; its own log says why") from None
         method = method_for(setup.job, recipe, setup.network, setup.data)
         return _Briefed(digest, setup.job, recipe, method, setup.network.prepare(self._records))
 
-    def _check_records(self, briefing: Briefing, public: Samples) -> None:
+    def _check_layout(self, theirs: dict[str, Any]) -> None:
         layout = self.settings.data.model_dump(mode="json")
         if layout["classes"]:
             layout["classes"] = list(map(str, layout["classes"]))
-        for key, wanted in {"classes": None, **briefing.layout}.items():
+        for key, wanted in {"classes": None, **theirs}.items():
             if key not in Data.model_fields or key in ("path", "test_path", "dataset"):
                 raise RefusedError("the job's layout has a key that is not one of a record")
             if layout[key] != wanted:
                 raise RefusedError(f"its data.{key} is not the job's")
+
+    def _check_records(self, briefing: Briefing, public: Samples) -> None:
         for own, theirs in ((self._records.x, public.x), (self._records.y, public.y)):
             if (own.shape[1:], own.dtype) != (theirs.shape[1:], theirs.dtype):
                 raise RefusedError("its records differ from the job's in shape or in type")

@@ -19,10 +19,11 @@ from wayside.crypto.plan import MAX_COHORT, MIN_SURVIVORS
 from wayside.errors import InputError
 from wayside.federation.job import Job, load_job
 from wayside.federation.recipe import choose_recipe, group_size, threshold_for
-from wayside.folders import write_whole
+from wayside.folders import result_folder, write_whole
 from wayside.live.flower import fleet
 from wayside.live.flower.limits import Limits
 from wayside.live.flower.public import RemoteSetup, layout_of, read_public
+from wayside.progress import progress
 
 _CERTIFICATE_LIFE = timedelta(days=3650)
 _SECRET = 0o600
@@ -42,7 +43,7 @@ def enrol(
     Each device gets the budget for one run of `job`, and will reach the SuperLink at `address`.
     """
     out, (host, _) = Path(out), fleet.host_and_port(address)
-    if out.exists() and any(out.iterdir()):
+    if any(out.glob("[!.]*")):
         raise InputError(f"{out} is in use. Choose an empty folder with --out.")
     if not MIN_SURVIVORS <= devices <= MAX_COHORT:
         raise InputError(f"--devices {devices}: give {MIN_SURVIVORS} to {MAX_COHORT}.")
@@ -62,11 +63,13 @@ def enrol(
     listing = fleet.FleetFile(address=address, keys=tuple(i.public.hex() for i in identities))
     key, certificate = _link_certificate(host)
     common = {fleet.CERTIFICATE: certificate, fleet.FLEET: config.dumps(listing).encode()}
-    for number, identity in enumerate(identities):
-        files = {fleet.SETTINGS: tomli_w.dumps(own).encode(), **common}
-        _write(out / f"device-{number}", {fleet.IDENTITY: identity.secret}, files)
-    secrets = {fleet.LINK_KEY: key, fleet.RUNTIME_SECRET: os.urandom(KEY_BYTES)}
-    _write(out / "server", secrets, common)
+    with result_folder(out, "fleet") as folder, progress("Enrolling", devices) as advance:
+        for number, identity in enumerate(identities):
+            files = {fleet.SETTINGS: tomli_w.dumps(own).encode(), **common}
+            _write(folder.draft / f"device-{number}", {fleet.IDENTITY: identity.secret}, files)
+            advance(1)
+        secrets = {fleet.LINK_KEY: key, fleet.RUNTIME_SECRET: os.urandom(KEY_BYTES)}
+        _write(folder.draft / "server", secrets, common)
     return limits
 
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 from wayside import config
 from wayside.config import Section
 from wayside.crypto.identity import Enrolment
+from wayside.crypto.plan import MAX_COHORT, MIN_SURVIVORS
 from wayside.errors import InputError
 
 DEFAULT_ADDRESS = "127.0.0.1:9092"
@@ -16,6 +17,7 @@ FLEET, CERTIFICATE = "fleet.toml", "link.pem"
 LINK_KEY, RUNTIME_SECRET = "link-key.pem", "runtime.secret"
 IDENTITY, SETTINGS = "identity.secret", "device.toml"
 
+_PublicKey = Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")]
 _ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9.-]+)):([0-9]{1,5})")
 
 
@@ -31,13 +33,19 @@ def _checked(address: str) -> str:
     return address
 
 
+def _distinct(keys: tuple[str, ...]) -> tuple[str, ...]:
+    if not MIN_SURVIVORS <= len(set(keys)) == len(keys) <= MAX_COHORT:
+        raise ValueError(f"should be {MIN_SURVIVORS} to {MAX_COHORT} keys that all differ")
+    return keys
+
+
 class FleetFile(Section):
     """`fleet.toml`, as the trusted party hands it to everyone."""
 
     format: Literal[1] = 1
     address: Annotated[str, AfterValidator(_checked)]
     """Where the SuperLink is reached."""
-    keys: tuple[Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")], ...]
+    keys: Annotated[tuple[_PublicKey, ...], AfterValidator(_distinct)]
     """The public identity of each device, in the order of their numbers."""
 
     @property

@@ -4,16 +4,18 @@ The server sends numbers and public records. It never names a file, or code to r
 """
 
 import hashlib
-import tomllib
 from typing import Annotated, Any, Literal, Self
 
 import safetensors.torch
 from pydantic import BaseModel, ConfigDict, Field
+from safetensors import SafetensorError
 
 from wayside import config
-from wayside.config import Count, NonNegative, Section
+from wayside.config import Count, NonNegative, Section, Seed
+from wayside.crypto.errors import ProtocolError
 from wayside.crypto.plan import MAX_COHORT, SumPlan
 from wayside.crypto.vehicle import Step
+from wayside.errors import InputError
 from wayside.federation.job import BUILT_IN_MODELS, Aggregation, Fleet, Job, Privacy, Training
 from wayside.federation.recipe import threshold_for
 from wayside.federation.samples import FleetData, Samples
@@ -21,6 +23,7 @@ from wayside.federation.setup import Setup
 from wayside.federation.vehicle import Terms
 
 Verb = Literal["greet", "brief"] | Step
+_MOST_SETTINGS = 2**20
 
 
 class _Message(BaseModel):
@@ -51,7 +54,7 @@ def greeting_statement(challenge: bytes) -> bytes:
 class _Settings(Section):
     """The part of a job that bears on what a device does."""
 
-    seed: Count
+    seed: Seed
     fleet: Fleet
     training: Training
     privacy: Privacy
@@ -61,7 +64,7 @@ class _Settings(Section):
 class Briefing(_Message):
     """All that a device needs to build the same model and recipe as the server."""
 
-    settings: str
+    settings: Annotated[str, Field(max_length=_MOST_SETTINGS)]
     model: str | None
     """A built-in model's name. None stands for the one that each device's owner has named."""
     layout: dict[str, Any]
@@ -83,11 +86,23 @@ class Briefing(_Message):
 
     @property
     def job(self) -> Job:
-        return Job(**dict(_Settings.model_validate(tomllib.loads(self.settings))))
+        try:
+            settings = _Settings.model_validate(config.parse_toml(self.settings))
+        except InputError as error:
+            raise ProtocolError(f"the job's settings cannot be read: {error}") from None
+        return Job(**dict(settings))
 
     @property
     def public(self) -> FleetData:
-        records = Samples(**safetensors.torch.load(self.public_records))
+        try:
+            tensors = safetensors.torch.load(self.public_records)
+            x, y = tensors["x"], tensors["y"]
+            whole = len(x) == len(y) > 0
+        except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError):
+            whole = False
+        if not whole:
+            raise ProtocolError("the job's public records cannot be read")
+        records = Samples(x, y)
         return FleetData([], records[:0], records, tuple(self.layout.get("classes", ())))
 
 
@@ -96,7 +111,7 @@ class Order(_Message):
 
     briefing: bytes
     """The SHA-256 of the briefing that it is under."""
-    number: Count
+    number: Annotated[int, Field(ge=0, lt=2**53)]
     cohort: Annotated[tuple[Count, ...], Field(max_length=MAX_COHORT)]
     noise_multiplier: NonNegative
     weights: bytes
@@ -108,4 +123,9 @@ class Order(_Message):
         threshold = threshold_for(job, len(self.cohort))
         colluders = job.privacy.colluders if job.privacy.shared else 0
         context = hashlib.sha256(self.pack()).digest()
-        return SumPlan(self.number, self.cohort, terms.grid, threshold, colluders, context=context)
+        try:
+            return SumPlan(
+                self.number, self.cohort, terms.grid, threshold, colluders, context=context
+            )
+        except ValueError as error:
+            raise ProtocolError(str(error)) from None

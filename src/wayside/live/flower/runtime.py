@@ -22,6 +22,8 @@ from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor, SuperExecAu
 from flwr.supercore.protobuf.client import ProtobufClientInterceptor
 from flwr.supercore.runtime import RuntimeHttpClient
 
+from wayside.errors import printable
+
 LOOPBACK = "127.0.0.1"
 _RECORD = "wayside"
 _MOST_REASON_CHARACTERS = 300
@@ -99,4 +101,4 @@ def read_content(message: Message) -> tuple[str, bytes | str]:
     verb, body = str(record.get("verb")), record.get("body", "it does not run Wayside")
     if isinstance(body, bytes):
         return verb, body
-    return verb, "".join(filter(str.isprintable, str(body)[:_MOST_REASON_CHARACTERS]))
+    return verb, printable(str(body)[:_MOST_REASON_CHARACTERS])

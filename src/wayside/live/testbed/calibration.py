@@ -17,6 +17,7 @@ from wayside.crypto.certificates import Authority, Role, Trust
 from wayside.errors import InputError
 from wayside.live.messages import MAX_FRAGMENT_BYTES
 from wayside.live.testbed.hashing import Hashing, rounds_per_s
+from wayside.scenario.sites import Sites
 from wayside.scenario.stage import ScenarioSource, Stage, load_scenario
 from wayside.scenario.workload import batches
 
@@ -52,7 +53,7 @@ def calibrate(
 ) -> Calibration:
     """Measure this machine, and fit the scenario's length, load and cost of sealing to it.
 
-    Where the traffic has to be thinned, `folder` gets the new trace and the sites.
+    `folder` gets the trace and the sites, where they have to be changed.
     """
     given, cores, rounds_hz = load_scenario(source, overrides), os.cpu_count() or 1, rounds_per_s()
     changes: dict[str, Any] = {"vehicles.v2v": False} if given.vehicles.v2v else {}
@@ -64,12 +65,16 @@ def calibrate(
         for node in ("rsus", "uavs", "cloud"):
             changes[f"{node}.cores"] = min(cores, getattr(given, node).cores)
     stage = Stage.load(given, changes)
+    if not pace and given.rsus.sites:  # so that no site keeps a size of its own
+        changes |= _stored_sites(Sites(stage.sites.ids, stage.sites.x_m, stage.sites.y_m), folder)
+        stage = Stage.load(given, changes)
     _check_limit(stage.duration_s, MAX_S, "seconds", "Shorten duration_s.")
     servers = len(stage.sites) + given.uavs.count
     _check_limit(servers, MAX_SERVERS, "RSUs and UAVs", "Use fewer, or `wayside serve` on each.")
 
     scenario, (calls_hz, bytes_hz, cycles_hz) = stage.scenario, _demand(stage, seed)
-    speeds_ghz = [scenario.vehicles.cpu_ghz[1], scenario.rsus.cpu_ghz[1], scenario.uavs.cpu_ghz]
+    _, sites_ghz = stage.sites.hardware(1, np.full(len(stage.sites), scenario.rsus.cpu_ghz[1]))
+    speeds_ghz = [scenario.vehicles.cpu_ghz[1], *sites_ghz.tolist(), scenario.uavs.cpu_ghz]
     fastest_hz = 1e9 * max(*speeds_ghz, scenario.cloud.cpu_ghz * scenario.cloud.enabled)
     hashing_load = 0 if pace else cycles_hz / fastest_hz / _HASHING_LOAD
     excess = max(calls_hz / _CALLS_HZ, bytes_hz / _BYTES_HZ, hashing_load) / cores
@@ -116,10 +121,8 @@ def _thinned(stage: Stage, share: float, folder: Path) -> dict[str, Any]:
     vehicle = np.repeat([f"v{stint}" for stint in kept], np.diff(trace.offsets)[kept])
     samples = {name: getattr(trace, name)[rows] for name in ("time_s", "x_m", "y_m")}
     pl.DataFrame({"vehicle": vehicle, **samples}).write_parquet(folder / TRAFFIC)
-    sites = {"id": stage.sites.ids, "x_m": stage.sites.x_m, "y_m": stage.sites.y_m}
     if len(stage.sites):
-        pl.DataFrame(sites).write_parquet(folder / SITES)
-        changes["rsus.sites"] = str(folder / SITES)
+        changes |= _stored_sites(stage.sites, folder)
     if scenario.uavs.count:
         changes["uavs.threshold"] = round(scenario.uavs.threshold * fleet)
     return changes | {
@@ -128,6 +131,14 @@ def _thinned(stage: Stage, share: float, folder: Path) -> dict[str, Any]:
         "mobility.max_gap_s": trace.duration_s,
         "start_s": max(0.0, scenario.start_s - float(samples["time_s"].min())),
     }
+
+
+def _stored_sites(sites: Sites, folder: Path) -> dict[str, str]:
+    """The setting for these sites, on the trace's plane and each with any size of its own."""
+    names = "x_m", "y_m", "cores", "cpu_ghz"
+    columns = {name: np.broadcast_to(getattr(sites, name), len(sites)) for name in names}
+    pl.DataFrame({"id": sites.ids, **columns}, nan_to_null=True).write_parquet(folder / SITES)
+    return {"rsus.sites": str(folder / SITES)}
 
 
 def _demand(stage: Stage, seed: int) -> tuple[float, float, float]:

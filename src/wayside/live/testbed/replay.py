@@ -27,6 +27,7 @@ from wayside.live.testbed.hashing import FUNCTION, Hashing
 from wayside.live.testbed.processes import Process
 from wayside.live.vehicle import Vehicle
 from wayside.live.work import Work
+from wayside.progress import progress
 from wayside.sim.rules import TIME_TOLERANCE_S
 from wayside.sim.world import node_of
 
@@ -50,26 +51,40 @@ class Replay:
         # request is that quick, so such a task is announced early. It cannot start any sooner.
         on_boundary = air.tasks["decided_s"] - release_s < TIME_TOLERANCE_S
         self._asked_s = release_s - on_boundary * min(_LEAD_S, self._stage.scenario.slot_s / 2)
-        self._contents = int(fragments["content"].max()) + 1
-        values = self._contents + len(fragments) + math.ceil(fragments["size_bytes"].max() / 4)
+        contents = fragments["content"]
+        contents = np.where(contents >= 0, contents, -1 - np.arange(len(fragments)))
+        self._first_value = np.unique(contents, return_inverse=True)[1]
+        values = len(fragments) + math.ceil(fragments["size_bytes"].max() / 4)
         self._values = np.random.default_rng(0).random(values, np.float32)
         self._task_of: dict[tuple[int, bytes], int] = {}  # by a fragment's vehicle and first bytes
 
-    def run(self, policy: str, seed: int, advance: Callable[[float], None]) -> None:
-        """Start the servers, play every task, and stop them. `advance` is told of each task."""
-        scenario = self._folder / "scenario.toml"
-        scenario.write_text(config.dumps(self._stage.scenario), encoding="utf-8")
+    def run(self, policy: str, seed: int) -> None:
+        """Start the servers, play every task, and stop them."""
         with ExitStack() as stack:
-            options = "--policy", policy, "--seed", seed, "--port", 0
-            url = self._serve(stack, Role.CONTROLLER, "controller", scenario, *options).url
-            for (role, name), node in self._air.nodes.items():
-                self._serve(stack, role, name, scenario, "--controller", url, *self._equip(node))
+            url = self._start_servers(stack, policy, seed)
             vehicles = {stint: self._vehicle(stint, url) for stint in stints_in_run(self._stage)}
-            with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+            with (
+                progress("Replaying", len(self._air.tasks)) as advance,
+                asyncio.Runner(loop_factory=auto_loop_factory()) as runner,
+            ):
                 runner.run(self._play(vehicles, url, advance))
             for server in self._servers:
                 server.check_alive()
                 server.child.terminate()  # all at once, before each is waited for
+
+    def _start_servers(self, stack: ExitStack, policy: str, seed: int) -> str:
+        """Wait until all of them listen, and give the controller's URL."""
+        scenario = self._folder / "scenario.toml"
+        scenario.write_text(config.dumps(self._stage.scenario), encoding="utf-8")
+        with progress("Starting the servers", 1 + len(self._air.nodes)) as advance:
+            options = "--policy", policy, "--seed", seed, "--port", 0
+            url = self._serve(stack, Role.CONTROLLER, "controller", scenario, *options).url
+            for (role, name), node in self._air.nodes.items():
+                self._serve(stack, role, name, scenario, "--controller", url, *self._equip(node))
+            for server in self._servers:
+                server.url  # noqa: B018 (waits until it listens)
+                advance(1)
+        return url
 
     def _equip(self, node: int) -> list[str]:
         """An edge server's options: its function, and the speed that the simulator drew for it."""
@@ -146,8 +161,6 @@ class Replay:
             await monitor.close()
 
     async def _await_servers(self, monitor: Client) -> None:
-        for server in self._servers:
-            server.url  # noqa: B018 (waits until it listens)
         until_s = time.monotonic() + _ENLISTING_S
         while len((await monitor.call("GET", "/v1/status", None, Status)).servers) < len(
             self._air.nodes
@@ -196,8 +209,7 @@ class Replay:
 
     def _fragment(self, row: int) -> Fragment:
         """Fragments of one content have the same bytes, and no others do."""
-        given = self._air.fragments[row]
-        first = given.content if given.content >= 0 else self._contents + row
+        given, first = self._air.fragments[row], self._first_value[row]
         data = self._values[first : first + max(1, math.ceil(given.size_bytes / 4))]
         key = int(self._air.tasks[given.task].vehicle), data[:_KEY_BYTES].tobytes()[:_KEY_BYTES]
         self._task_of[key] = int(given.task)

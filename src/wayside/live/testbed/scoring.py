@@ -1,5 +1,7 @@
 """A replay's tasks before it, and its results after it, by the simulator's own scoring."""
 
+from itertools import groupby
+
 import numpy as np
 
 from wayside.jit import Table, kernel
@@ -46,14 +48,15 @@ class Scorer:
         return Run(metrics, tally.counts, *((busy_s / wall_s).clip(max=1) for busy_s in loads))
 
     def _note_concentration(self, world: World) -> None:
-        levels, rsus, slots_s = world.rules.levels, world.rules.rsus, self.tasks["decided_s"]
-        at_rsus = self.fragments[self.fragments["server"] < rsus]
-        for slot_s in np.unique(slots_s):
-            spread = np.zeros_like(world.spread)
-            for row in np.flatnonzero(slots_s[at_rsus["task"]] == slot_s):
-                each = at_rsus[int(row)]
-                add_to_spread(spread, levels, each.true_level, each.server, each.size_bytes)
-            self.tasks["concentration"][slots_s == slot_s] = concentration(spread, levels, rsus)
+        levels, rsus = world.rules.levels, world.rules.rsus
+        for _, rows in groupby(range(len(self.tasks)), self.tasks["decided_s"].__getitem__):
+            slot, spread = [self.tasks[row] for row in rows], np.zeros_like(world.spread)
+            for row in range(slot[0].first, slot[-1].first + slot[-1].count):
+                if (each := self.fragments[row]).server < rsus:
+                    add_to_spread(spread, levels, each.true_level, each.server, each.size_bytes)
+            concentrated = concentration(spread, levels, rsus)
+            for task in slot:
+                task.concentration = concentrated
 
 
 @kernel
