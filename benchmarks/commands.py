@@ -4,10 +4,6 @@ A job is a function of a size. It makes the input, and returns the command's wor
 that does the same. Each of those runs in an empty folder, with an empty cache of traces.
 """
 
-import contextlib
-import os
-import sys
-import tempfile
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
@@ -17,13 +13,13 @@ from benchmarks import inputs
 from benchmarks.measure import (
     ALL_CORES,
     bologna,
+    call_each,
     command,
     duration,
+    empty_folder,
     fresh,
-    peak_mb,
     shared,
     table,
-    timed,
 )
 
 COLUMNS = "Command", "Sizes", "Small", "Usual", "Ten times", "Growth"
@@ -35,24 +31,6 @@ target = "level"
 task = "classify"
 {public}
 """
-
-
-@contextlib.contextmanager
-def empty_folder():
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        os.environ["WAYSIDE_CACHE_DIR"] = f"{folder}/cache"
-        yield
-
-
-def call_each(calls):
-    """The clock of each call, and the peak memory after it."""
-    reading, writing = os.pipe()
-    os.close(writing)
-    sys.stdin, measured = os.fdopen(reading), []  # at its end, as a command's is
-    for call in calls:
-        with empty_folder():
-            measured.append((timed(call)[1], peak_mb()))
-    return measured
 
 
 def rows(name, job, sizes, unit):
@@ -87,12 +65,8 @@ def labelled(rows):
     return inputs.write_labelled(f"labelled-{rows}.csv", rows)
 
 
-def describe(file):
-    return wayside.describe_trace(wayside.read_trace(file))
-
-
 def trace(size_mb):
-    return [fcd(size_mb)], partial(describe, fcd(size_mb))
+    return [fcd(size_mb)], partial(wayside.read_trace, fcd(size_mb))
 
 
 def init(size_mb):

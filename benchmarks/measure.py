@@ -3,12 +3,14 @@
 It imports only the standard library, so that a fresh process starts small.
 """
 
+import contextlib
 import multiprocessing
 import os
 import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
@@ -126,6 +128,24 @@ def _command(words, environment):
     if done.returncode:
         raise RuntimeError(f"{' '.join(words)} ended with {done.returncode}:\n{done.stderr}")
     return clock, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
+
+
+@contextlib.contextmanager
+def empty_folder():
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        os.environ["WAYSIDE_CACHE_DIR"] = f"{folder}/cache"
+        yield
+
+
+def call_each(calls):
+    """The clock of each call, and the peak memory after it. It is meant for a `fresh` process."""
+    reading, writing = os.pipe()
+    os.close(writing)
+    sys.stdin, measured = os.fdopen(reading), []  # at its end, as a command's is
+    for call in calls:
+        with empty_folder():
+            measured.append((timed(call)[1], peak_mb()))
+    return measured
 
 
 def duration(seconds):
