@@ -154,7 +154,7 @@ def duration(seconds):
         if seconds >= 0.9995 or unit == "ns":
             break
         seconds *= 1000
-    return f"{seconds:,.{(seconds < 99.95) + (seconds < 9.995)}f} {unit}"
+    return f"{seconds:,.{int(seconds < 99.95) + int(seconds < 9.995)}f} {unit}"
 
 
 def interval(statistic, digits=4, scale=1):

@@ -6,6 +6,7 @@ import pkgutil
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import benchmarks
@@ -120,7 +121,7 @@ def test_contenders_take_turns_after_warming_up():
         (1234.4, "1,234 s"),
         (9.996, "10.0 s"),
         (0.9996, "1.00 s"),
-        (0.0123, "12.3 ms"),
+        (np.float64(0.0123), "12.3 ms"),
         (5e-10, "0.50 ns"),
     ],
 )
