@@ -31,7 +31,6 @@ def test_only_the_named_source_repeats():
     secure, seeded = Randomness(), Randomness.repeatable(1)
     assert draw(copy.deepcopy(secure)) != draw(secure) != draw(secure)
     assert draw(Randomness.repeatable(1)) == draw(seeded) != draw(seeded)
-    assert (secure.secure, seeded.secure) == (True, False)
 
 
 def test_poisson_batches_have_binomial_sizes():

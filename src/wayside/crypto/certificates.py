@@ -151,7 +151,7 @@ class Trust:
         """Take this list if it is newer than the present one, and say whether it was."""
         try:
             listed = x509.load_pem_x509_crl(revocations)
-        except ValueError:
+        except (ValueError, x509.InvalidVersion):
             raise CertificateError("This is not a list of revocations.") from None
         if not listed.is_signature_valid(cast(Ed25519PublicKey, self.authority.public_key())):
             raise CertificateError("This list of revocations is not the authority's.")

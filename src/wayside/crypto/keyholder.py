@@ -9,7 +9,7 @@ from wayside.crypto.masking import survivor_statement
 from wayside.crypto.packing import PaillierRing
 from wayside.crypto.paillier import PrivateKey
 from wayside.crypto.plan import MIN_SURVIVORS, SumPlan
-from wayside.crypto.vehicle import StoredState
+from wayside.crypto.stored import StoredState
 from wayside.crypto.wire import PAYLOAD, VIEW, Kind, pack, unpack
 
 
@@ -35,7 +35,7 @@ class KeyHolder:
     ) -> None:
         self.public = key.public
         self._key, self._enrolment, self._minimum, self._store = key, enrolment, minimum, store
-        self._opened = _Opened() if state is None else _Opened.model_validate_json(state)
+        self._opened = _Opened() if state is None else _Opened.decode(state)
 
     def decrypt(self, plan: SumPlan, request: bytes) -> bytes:
         """Answer the cloud's request. Only the very same request may be repeated."""
@@ -52,6 +52,6 @@ class KeyHolder:
         self._enrolment.verify(signed, survivor_statement(plan, view))
         masked = PaillierRing(plan.grid, self.public).decrypt(self._key, payload)
         if self._store:
-            self._store(opened.model_dump_json().encode())
+            self._store(opened.encode())
         self._opened = opened
         return pack(Kind.DECRYPTED, plan.digest, {PAYLOAD: masked})

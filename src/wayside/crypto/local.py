@@ -17,7 +17,7 @@ from wayside.errors import require_extra
 
 
 @dataclass(frozen=True)
-class OpenedSum:
+class SecureSum:
     total: NDArray[np.int64]
     survivors: tuple[int, ...]
     """The vehicles whose values are in the total, also those that dropped after uploading."""
@@ -66,7 +66,7 @@ class LocalFleet:
         values: Mapping[int, NDArray[np.int64]],
         rsu_of: Mapping[int, int] | None = None,
         drops: Mapping[int, Step] | None = None,
-    ) -> OpenedSum:
+    ) -> SecureSum:
         """Add encoded `values`. A vehicle in `drops` is silent from that step on.
 
         One without values drops at "upload". Raises `TooFewError` if the sum stays closed.
@@ -101,4 +101,4 @@ class LocalFleet:
         confirmed = cloud.confirm(signatures)
         reveals = dict(ask("reveal", dict.fromkeys(signatures, confirmed), Vehicle.reveal))
         total = cloud.open(reveals, self._decrypt)
-        return OpenedSum(total, cloud.survivors, sent, received, sum(map(len, partial_sums)))
+        return SecureSum(total, cloud.survivors, sent, received, sum(map(len, partial_sums)))

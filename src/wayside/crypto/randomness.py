@@ -42,10 +42,6 @@ class Randomness:
         source._seed = seed
         return source
 
-    @property
-    def secure(self) -> bool:
-        return self._seed is None
-
     def words(self, count: int, dtype: type[Word]) -> NDArray[Word]:
         """`count` independent, uniform integers of the given type."""
         return expand(self._key(), np.empty(count, dtype))

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from wayside.crypto import masking, shamir
 from wayside.crypto.errors import ProtocolError, TooFewError
@@ -14,20 +14,11 @@ from wayside.crypto.masking import ADVERT_BYTES, Masks
 from wayside.crypto.plan import SumPlan
 from wayside.crypto.rings import ring_of
 from wayside.crypto.shamir import SECRET_BYTES
+from wayside.crypto.stored import StoredState
 from wayside.crypto.wire import PAYLOAD, Kind, pack, unpack
 
 Step = Literal["share", "upload", "sign", "reveal"]
 STEPS: tuple[Step, ...] = get_args(Step)
-
-
-class StoredState(BaseModel):
-    """What a role must remember across a restart. It may hold secrets."""
-
-    model_config = ConfigDict(
-        frozen=True, ser_json_bytes="base64", val_json_bytes="base64", hide_input_in_errors=True
-    )
-    format: Literal[1] = 1
-    number: int = -1
 
 
 class _Progress(StoredState):
@@ -64,11 +55,11 @@ class Vehicle:
         self._plan: SumPlan | None = None
 
     def state(self) -> bytes:
-        return self._progress.model_dump_json().encode()
+        return self._progress.encode()
 
     def restore(self, state: bytes, plan: SumPlan | None = None) -> None:
         """Go on from the latest `state()`. Pass the plan of a sum that is still under way."""
-        progress = _Progress.model_validate_json(state)
+        progress = _Progress.decode(state)
         if progress.number < self._progress.number:
             raise ProtocolError("The state is older than this vehicle's own.")
         self._progress = progress
@@ -173,6 +164,6 @@ class Vehicle:
     def _advance(self, step: Step, reply: bytes, **changes: object) -> bytes:
         progress = self._progress.model_copy(update={"step": step, "reply": reply, **changes})
         if self._store:
-            self._store(progress.model_dump_json().encode())
+            self._store(progress.encode())
         self._progress = progress
         return reply

@@ -4,6 +4,7 @@ import json
 import math
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from wayside.errors import InputError
 
 FORMAT = 1
 Vehicle = TypeVar("Vehicle", bound=int | str)
+_DAMAGE = (sqlite3.DatabaseError, UnicodeDecodeError)  # SQLite may quote the damaged bytes
 
 
 class BudgetStore:
@@ -39,7 +41,7 @@ class BudgetStore:
         if path is None:
             _lay_out(self._db, wanted)
         try:
-            self._check_terms(wanted)
+            self._check(wanted)
         except InputError:
             self.close()
             raise
@@ -53,13 +55,16 @@ class BudgetStore:
             raise ValueError("A privacy cost must be finite and not negative.")
         granted = []
         with self._transaction() as db:
+            change = 0
             for vehicle, cost in costs.items():
                 name = _name(vehicle)
                 row = db.execute("SELECT cost FROM spent WHERE vehicle = ?", [name]).fetchone()
                 total = (row[0] if row else 0.0) + float(cost)
                 if total <= self.capacity:
                     db.execute("REPLACE INTO spent VALUES (?, ?)", [name, total])
+                    change += _checksum(name, total) - (_checksum(name, row[0]) if row else 0)
                     granted.append(vehicle)
+            db.execute("UPDATE budget SET checksum = checksum + ?", [change])
         return granted
 
     def spent(self) -> dict[int | str, float]:
@@ -76,11 +81,9 @@ class BudgetStore:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _check_terms(self, wanted: str) -> None:
+    def _check(self, wanted: str) -> None:
         with self._transaction() as db:
-            version, stored = db.execute("SELECT format, terms FROM budget").fetchone()
-        if version != FORMAT:
-            raise InputError(f"{self.path} has format {version}, not {FORMAT}. Upgrade Wayside.")
+            stored, _ = _read(db)
         if stored != wanted:
             raise InputError(
                 f"{self.path} records a budget spent under {stored}, not {wanted}. "
@@ -94,11 +97,40 @@ class BudgetStore:
                 self._db.execute("PRAGMA synchronous = EXTRA")
                 self._db.execute("BEGIN IMMEDIATE")
                 yield self._db
-        except sqlite3.DatabaseError as error:
+        except _DAMAGE as error:
             raise InputError(
                 f"{self.path}: cannot use this privacy budget ({error}). Repair it; "
                 "a new one would forget what has been spent."
             ) from None
+
+
+def is_untouched(path: Path) -> bool:
+    """Whether nothing was ever charged at `path`. A damaged store may have been."""
+    if not path.exists():
+        return True
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            return not _read(db)[1]
+    except _DAMAGE:
+        return False
+
+
+def _read(db: sqlite3.Connection) -> tuple[str, int]:
+    """The terms, and how many vehicles were charged. SQLite would not notice a changed total."""
+    if db.execute("PRAGMA integrity_check").fetchall() != [("ok",)]:
+        raise sqlite3.DatabaseError("its pages are damaged")
+    header = db.execute("SELECT format, terms, checksum FROM budget").fetchone()
+    version, terms, checksum = header or (None, None, None)
+    if version != FORMAT:
+        raise sqlite3.DatabaseError(f"it has format {version}, not {FORMAT}")
+    rows = db.execute("SELECT vehicle, cost FROM spent").fetchall()
+    if checksum != sum(_checksum(*row) for row in rows):
+        raise sqlite3.DatabaseError("its totals are damaged")
+    return terms, len(rows)
+
+
+def _checksum(vehicle: int | str, total: float) -> int:
+    return zlib.crc32(repr((vehicle, total)).encode())
 
 
 def _name(vehicle: int | str) -> int | str:
@@ -120,6 +152,6 @@ def _create_once(path: Path, terms: str) -> None:
 
 def _lay_out(db: sqlite3.Connection, terms: str) -> None:
     with db:
-        db.execute("CREATE TABLE budget (format INTEGER, terms TEXT)")
-        db.execute("CREATE TABLE spent (vehicle PRIMARY KEY, cost REAL NOT NULL)")
-        db.execute("INSERT INTO budget VALUES (?, ?)", [FORMAT, terms])
+        db.execute("CREATE TABLE budget (format INTEGER, terms TEXT, checksum INTEGER)")
+        db.execute("CREATE TABLE spent (vehicle PRIMARY KEY, cost REAL NOT NULL) WITHOUT ROWID")
+        db.execute("INSERT INTO budget VALUES (?, ?, 0)", [FORMAT, terms])
