@@ -23,4 +23,4 @@ result = federate(
 
 print(f"Accuracy: {result.summary['accuracy']:.2f}")
 print(result.summary["guarantee"])
-print(f"Results: {result.path}")
+print(f"Results: {result.folder}")

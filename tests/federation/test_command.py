@@ -1,16 +1,19 @@
+import itertools
 import json
 import math
 import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
 from torch import nn
+from torch.utils.data import TensorDataset
 
-from wayside.errors import InputError
+from wayside.errors import CheckError, InputError
+from wayside.federation.models.saved import load_federated_model
 from wayside.federation.rounds import Federation
 from wayside.privacy import noise
 from wayside.privacy.budget import BudgetStore
@@ -33,7 +36,8 @@ def job(tmp_path, blobs):
 
 def test_the_result_folder_is_whole_and_holds_nothing_else(wayside, job, tmp_path, blobs):
     outcome = wayside("federate", job, "--out", "run")
-    assert (outcome.status, outcome.err) == (0, "")
+    assert outcome.status == 0
+    assert "Warning" not in outcome.err
     folder = tmp_path / "run"
     assert {entry.name for entry in folder.iterdir()} - {".lock"} == {
         *("job.toml", "manifest.json", "model.safetensors"),
@@ -154,23 +158,27 @@ def stored_steps(out):
 
 def test_a_kill_at_any_point_never_lowers_the_epsilon_spent(job, tmp_path, kill):
     settings = {"aggregation.protection": "none", "training.rounds": 2, "privacy.turns": 3}
-    for point in range(1, 20):  # two points to start, eight a round, and one at the report
+    for point in itertools.count(1):
         out = tmp_path / f"run{point}"
         kill.update(at=point, releases=0)
-        with pytest.raises(Killed):
+        with suppress(Killed):
             federate(job, settings, out=out)
+        if kill["at"] > 0:
+            break
         assert not (out / "summary.json").exists()
         spent = stored_steps(out)
         assert spent >= kill["releases"]
         summary = federate(job, settings, out=out, overwrite=point % 2 == 0).summary
         assert summary["rounds"] == 2
         assert max(spent, kill["releases"]) <= summary["mechanism"]["steps"] <= 3
+        assert "earlier_runs" not in summary
+    assert point > 20  # eight points to start, ten a round, and one at the report
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(job, tmp_path, kill):
     settings = {"privacy.repeatable_noise": True, "training.average_last": 1.0}
     whole = federate(job, settings, out=tmp_path / "whole")
-    kill["at"] = 19
+    kill["at"] = 29
     with pytest.raises(Killed):
         federate(job, settings, out=tmp_path / "broken")
     with pytest.raises(InputError, match="unfinished run of another job"):
@@ -185,7 +193,7 @@ def test_a_run_does_not_resume_on_records_that_would_be_dealt_anew(job, tmp_path
     arrays = dict(np.load(job.parent / "blobs.npz"))
     owners = {"owner": np.arange(600) % 4} if unit == "vehicle" else {}
     np.savez(job.parent / "blobs.npz", **arrays, **owners)
-    kill["at"] = 12
+    kill["at"] = 20
     with pytest.raises(Killed):
         federate(job, {"privacy.unit": unit}, out=tmp_path / "run")
     fewer = {"x": arrays["x"][1:], "y": arrays["y"][1:]}
@@ -196,11 +204,117 @@ def test_a_run_does_not_resume_on_records_that_would_be_dealt_anew(job, tmp_path
         federate(job, {"privacy.unit": unit}, out=tmp_path / "run")
 
 
-@pytest.mark.parametrize("name", ["budget.sqlite", "rounds.jsonl"])
+@pytest.mark.parametrize("name", ["budget.sqlite", "rounds.jsonl", "earlier.json"])
 def test_a_checkpoint_with_a_part_gone_is_not_a_fresh_budget(job, tmp_path, kill, name):
-    kill["at"] = 12
+    kill["at"] = 19
     with pytest.raises(Killed):
         federate(job, out=tmp_path / "run")
     (tmp_path / "run/.checkpoint" / name).unlink()
     with pytest.raises(InputError, match="cannot resume"):
         federate(job, out=tmp_path / "run")
+
+
+def test_every_run_that_a_folder_has_held_counts_towards_the_stated_total(job, tmp_path, kill):
+    def run(epsilon, stop_at=math.inf):
+        kill["at"] = stop_at
+        with suppress(Killed):
+            return federate(job, {"privacy.epsilon": epsilon}, out=tmp_path / "run", overwrite=True)
+
+    assert "earlier_runs" not in run(1.0).summary
+    run(2.0, stop_at=19)  # set aside by the next, after a round
+    run(50.0, stop_at=9)  # stopped before its first charge
+    run(4.0, stop_at=19)
+    summary = run(4.0).summary  # resumed, and so counted once
+    assert [each["epsilon"] for each in summary["earlier_runs"]] == pytest.approx([1, 2], rel=2e-3)
+    total = float(summary["guarantee"].rpartition("at most epsilon ")[2].split()[0])
+    assert 6.99 < total <= 7
+    assert summary["guarantee"].endswith("delta 3e-05.")
+    assert len(list(tmp_path.glob("run/.checkpoint.*/state.safetensors"))) == 1
+    run(math.inf)
+    assert "no guarantee is known for them together" in run(1.0).summary["guarantee"]
+
+
+def test_a_job_that_failed_before_it_spent_anything_does_not_hold_its_folder(job, tmp_path, kill):
+    kill["at"] = 9
+    with pytest.raises(Killed):
+        federate(job, out=tmp_path / "run")
+    assert "earlier_runs" not in federate(job, {"seed": 1}, out=tmp_path / "run").summary
+
+
+def test_a_run_whose_sums_are_all_spoilt_stops_fails_and_keeps_the_earlier_model(
+    wayside, job, tmp_path
+):
+    wayside("federate", job, "--out", "run")
+    model = (tmp_path / "run/model.safetensors").read_bytes()
+    attack = "--set=attack.vehicles=1", "--set=attack.scale=1000", "--set=training.rounds=80"
+    outcome = wayside("federate", job, "--out", "run", "--overwrite", *attack)
+    assert (outcome.status, outcome.out) == (1, "")
+    assert "Set aggregation.group_size" in outcome.err
+    summary = json.loads((tmp_path / "run/summary.json").read_bytes())
+    assert "learned nothing" in summary["failure"]
+    assert summary["rounds"] == summary["mechanism"]["steps"] == 20
+    assert [kept.read_bytes() for kept in tmp_path.glob("run/model.*.safetensors")] == [model]
+    mend = "--set=aggregation.group_size=3", "--set=fleet.vehicles=6", "--set=training.rounds=21"
+    assert wayside("federate", job, *attack, *mend).status == 0
+
+
+def test_a_run_in_which_no_sum_opens_fails(job, tmp_path):
+    with pytest.raises(CheckError, match=r"learned nothing.*fleet\.dropout"):
+        federate(job, {"fleet.dropout": 0.99}, out=tmp_path / "run")
+
+
+def test_a_model_that_is_no_better_than_a_constant_says_so(tmp_path, capsys):
+    records = TensorDataset(torch.zeros(100, 2), torch.arange(100.0))
+    settings = {"training.rounds": 2, "model.name": "linear"}
+    summary = federate(None, settings, data=(records, records), out=tmp_path / "run").summary
+    assert summary["baseline"] == {"name": "the median", "value": 25}
+    assert 'no better than the guess "the median"' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [("mlp", (5,)), ("forecaster", (5,)), ("cnn", (1, 16, 16)), ("scatter", (3, 8, 8))],
+)
+def test_a_built_in_model_is_read_back_from_its_folder(tmp_path, name, shape):
+    x = 3 + torch.rand(30, *shape)
+    records = TensorDataset(x, torch.rand(30) if len(shape) == 1 else torch.arange(30) % 3)
+    settings = {"training.rounds": 1, "model.name": name, "aggregation.protection": "none"}
+    result = federate(None, settings, data=(records, records), out=tmp_path / "run")
+    assert load_federated_model(result.folder)(x).equal(result.model(x))
+
+
+def test_reading_a_model_back_runs_no_code_that_the_folder_names(job, tmp_path):
+    with pytest.raises(InputError, match="the model is your own"):
+        load_federated_model(federate(job, out=tmp_path / "run").folder)
+
+
+@pytest.mark.parametrize("settings", [{}, {"privacy.unit": "vehicle"}])
+def test_a_model_of_one_target_may_return_a_flat_vector(tmp_path, settings):
+    class Flat(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).squeeze()
+
+    records = TensorDataset(x := torch.rand(257, 2), x.sum(1))
+    settings = settings | {"training.rounds": 2, "privacy.repeatable_noise": True}
+    flat, column = Flat(2, 1), nn.Linear(2, 1)
+    column.load_state_dict(flat.state_dict())
+    one, other = (
+        federate(None, settings, model=model, data=(records, records), out=tmp_path / name)
+        for name, model in (("flat", flat), ("column", column))
+    )
+    assert one.summary["mae"] == pytest.approx(other.summary["mae"], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("made", "message"),
+    [("Typo()", "net.py, line 4, with AttributeError"), ("torch.nn.LazyLinear(3)", "lazy layer")],
+)
+def test_a_faulty_model_gets_one_message(wayside, job, made, message):
+    (job.parent / "net.py").write_text(
+        "import torch\nclass Typo(torch.nn.Module):\n    def forward(self, x):\n"
+        "        return self.layre(x)\n"
+        f"def net():\n    model = {made}\n    model.layer = torch.nn.Linear(6, 3)\n    return model"
+    )
+    outcome = wayside("federate", job)
+    assert outcome.status == 2
+    assert message in outcome.err

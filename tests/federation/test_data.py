@@ -190,3 +190,18 @@ def test_dirichlet_shares_have_the_variance_of_theory(alpha):
     holder = partition.dirichlet(labels, 5, alpha, np.random.default_rng(0))
     shares = np.bincount(labels * 5 + holder, minlength=1000) / 2000
     assert shares.var() == pytest.approx(0.2 * 0.8 / (5 * alpha + 1), rel=0.15)
+
+
+def test_rows_with_an_empty_cell_are_left_out_only_when_asked(trips):
+    trips["path"].write_text(trips["path"].read_text().replace("c3,3,13,", "c3,,13,"))
+    with pytest.raises(InputError, match=r"line 15, column number.*data\.skip_incomplete"):
+        load(**trips, public_test=0.2)
+    data = load(**trips, public_test=0.2, skip_incomplete=True)
+    assert set(range(100)) - set(joined([*data.vehicles, data.test]).x[:, 1].tolist()) == {13}
+    assert data.features == ("number", "row")
+
+
+def test_a_vehicle_keeps_at_most_the_records_asked_for(trips):
+    assert (
+        list(map(len, load(**trips, public_test=0.1, records_per_vehicle=2).vehicles)) == [2] * 10
+    )

@@ -226,7 +226,7 @@ def normalised(**options):
         (normalised(track_running_stats=False), "record", "mixes the records"),
         (normalised(), "vehicle", "0.running_mean' changes with the data"),
         (Remembering(), "record", "'latest' changes with the data"),
-        (nn.Linear(5, 3), "record", r"fails on a batch of shape \[4, 6\]"),
+        (nn.Linear(5, 3), "record", r"On a batch of shape \[4, 6\]"),
         (nn.Linear(6, 2), "record", r"should return shape \[4, 3\]"),
         (nn.Linear(6, 3).double(), "record", "float32"),
         (nn.ReLU(), "record", "no parameter"),

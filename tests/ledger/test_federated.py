@@ -68,18 +68,23 @@ def test_a_replaced_run_can_still_be_claimed(job, tmp_path):
         {"aggregation.group_size": 4, "defence.scoring": True},
         {"privacy.budget": "adaptive", "privacy.cloud_noise": 0.1},
         {"privacy.repeatable_noise": True},
-        {"fleet.dropout": 0.9},
         {"privacy.turns": 2},
     ],
 )
 def test_every_kind_of_run_verifies(job, tmp_path, overrides):
     result = federate(job, overrides, out=tmp_path / "out")
-    assert verify(result.path).rounds == result.summary["rounds"]
+    assert verify(result.folder).rounds == result.summary["rounds"]
+
+
+def test_a_run_that_opens_nothing_fails_and_still_verifies(job, tmp_path):
+    with pytest.raises(CheckError, match="learned nothing"):
+        federate(job, {"fleet.dropout": 0.9}, out=tmp_path / "out")
+    assert verify(tmp_path / "out").rounds == 4
 
 
 def test_the_signed_terms_say_what_epsilon_means(wayside, job, tmp_path):
     result = federate(job, {"privacy.noise": "shared", "privacy.delta": 1e-3}, out=tmp_path / "out")
-    stated = result.path / "summary.json"
+    stated = result.folder / "summary.json"
     stated.write_text(stated.read_text().replace("plus 0.001", "plus 1e-09"))
     verified = wayside("ledger", "verify", "out").out
     assert "e^2, plus 0.001" in verified
@@ -88,7 +93,7 @@ def test_the_signed_terms_say_what_epsilon_means(wayside, job, tmp_path):
 
 def test_a_record_does_not_show_who_shared_an_rsu(job, tmp_path):
     result = federate(job, {"training.edge_rounds": 2}, out=tmp_path / "out")
-    lines = json.loads((result.path / "ledger/rounds/0001.json").read_bytes())["lines"]
+    lines = json.loads((result.folder / "ledger/rounds/0001.json").read_bytes())["lines"]
     assert len({line["upload"] for line in lines}) == len(lines) == 12
 
 
@@ -97,7 +102,7 @@ def test_rejected_attackers_earn_nothing(job, tmp_path):
     result = federate(job, IN_THE_CLEAR | attack, out=tmp_path / "out")
     vehicles = result.summary["ledger"]["vehicles"]
     assert [each["earned_wei"] for each in vehicles if not each["accepted"]] == [0, 0]
-    amounts = [each.amount_wei for each in claim(result.path)]
+    amounts = [each.amount_wei for each in claim(result.folder)]
     assert sum(amounts) == 1_000_000_000
     assert len(set(amounts)) == 11  # scores differ
 
@@ -148,8 +153,8 @@ def test_a_stopped_run_resumes(job, settings, node, tmp_path, owner, name, numbe
             federate(job, overrides, out=tmp_path / "out")
     result = federate(job, overrides | {"ledger.timeout_s": 99}, out=tmp_path / "out")
     # A round that was charged but never stored costs the run its last one.
-    assert verify(result.path, node=node).rounds == (3 if owner is Checkpoint else 4)
-    assert show(result.path, node=node)["allotted_wei"] == 1_000_000_000
+    assert verify(result.folder, node=node).rounds == (3 if owner is Checkpoint else 4)
+    assert show(result.folder, node=node)["allotted_wei"] == 1_000_000_000
 
 
 def test_a_vehicle_revoked_in_mid_run_is_asked_no_more(wayside, job, tmp_path):

@@ -223,7 +223,7 @@ def cluster(tmp_path_factory):
 
 def test_four_supernodes_with_a_dropout_match_one_process(cluster):
     expected = federate(cluster.job, PLAIN | LAST_ROUND_LOSES_ONE, out=cluster.root / "expected")
-    assert pl.read_parquet(expected.path / "rounds.parquet")["failed"].to_list() == [0, 1]
+    assert pl.read_parquet(expected.folder / "rounds.parquet")["failed"].to_list() == [0, 1]
     nodes = [cluster.node("plain", van) for van in range(4)]
     options = "--server=plain/server", "--out=live", f"--patience={PATIENCE_S}"
     server = cluster.start("server", "run", "job.toml", "--set=privacy.epsilon=inf", *options)

@@ -1,11 +1,12 @@
 """`wayside federate`: run private federated learning."""
 
+import textwrap
 from typing import Annotated, Any
 
 import typer
 
 from wayside.cli.options import Out, Overwrite, Set
-from wayside.errors import CheckError, InputError
+from wayside.errors import CheckError, InputError, printable
 
 
 def federate(
@@ -34,13 +35,13 @@ def federate(
     if audit:
         found = study.audit(job, overrides, out=out, overwrite=overwrite)
         _print_audit(found.summary)
-        print(f"Audit      {found.path} (keep it to yourself)")
+        print(f"Audit      {found.folder / 'audit.json'} (keep it to yourself)")
         if found.summary["refuted"]:
             raise CheckError("the audit's lower bound is above the claimed epsilon")
         return
     result = study.federate(job, overrides, scheduler=scheduler, out=out, overwrite=overwrite)
     print_run(result.summary)
-    print(f"Report     {result.path / 'report.html'}")
+    print(f"Report     {result.folder / 'report.html'}")
 
 
 def print_run(summary: dict[str, Any]) -> None:
@@ -49,6 +50,8 @@ def print_run(summary: dict[str, Any]) -> None:
     print(finding(summary), summary["guarantee"], sep="\n", end="\n\n")
     for name, value in facts(summary).items():
         print(f"{name:10} {value}")
+    if features := summary.get("features"):
+        print(f"Features   {printable(textwrap.shorten(', '.join(features), 200))}")
     if "ledger" in summary:
         print(f"Ledger     head {summary['ledger']['head']}")
 

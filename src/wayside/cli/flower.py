@@ -100,4 +100,4 @@ def run(
         job, overrides, server=server, patience_s=patience, out=out, overwrite=overwrite
     )
     print_run(result.summary)
-    print(f"Report     {result.path / 'report.html'}")
+    print(f"Report     {result.folder / 'report.html'}")

@@ -40,9 +40,6 @@ class Allowance:
         terms = {"noise_multiplier": self.first_noise, "sampling_rate": recipe.sampling_rate}
         self._store = BudgetStore(path, capacity=self._capacity, terms=terms)
         self._spent = np.zeros(vehicles)
-        self._reload()
-
-    def _reload(self) -> None:
         for vehicle, cost in self._store.spent().items():
             self._spent[int(vehicle)] = cost
 
@@ -57,8 +54,9 @@ class Allowance:
         """Store a round's cost for `vehicles`, and return those that could pay it."""
         if not self._privacy.enabled:
             return set(vehicles)
-        granted = self._store.charge(dict.fromkeys(vehicles, self._cost(noise_multiplier)))
-        self._reload()
+        cost = self._cost(noise_multiplier)
+        granted = self._store.charge(dict.fromkeys(vehicles, cost))
+        self._spent[granted] += cost
         return set(granted)
 
     def next_noise(self, noise_multiplier: float, released_step: float) -> float:
@@ -84,7 +82,7 @@ class Allowance:
 
     def epsilon(self) -> float | None:
         """The worst vehicle's epsilon so far. A filter vouches only for the whole budget."""
-        if not self._privacy.enabled or self._privacy.repeatable_noise:
+        if not self._privacy.guaranteed:
             return None
         if self._filter:
             return self._filter.epsilon

@@ -62,6 +62,7 @@ class _Spiked(nn.Module):
         canary, present = x[:, -2].long(), x[:, -1:]
         real = (canary == 0)[:, None]
         output: Tensor = self.body(x[:, :-2].reshape(-1, *self._shape).to(self._dtype))
+        output = output.reshape(len(x), -1)
         first_output = torch.arange(output.shape[1], device=x.device) == 0
         spike = self.spikes[canary][:, None] * first_output * _CANARY_GAIN
         moving = torch.where(real, output, spike)

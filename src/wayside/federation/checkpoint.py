@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import tempfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,35 +12,67 @@ from typing import Any
 import safetensors
 import safetensors.torch
 import torch
+from pydantic import TypeAdapter
+from torch import Tensor
 
 from wayside.errors import InputError
 from wayside.federation.aggregation import CloudState
+from wayside.federation.earlier import Spent, spent_by_job, spent_by_results
 from wayside.federation.records import Progress
+from wayside.folders import write_whole
+from wayside.privacy.budget import is_untouched
 from wayside.progress import warn
 
 FORMAT = "1"
 FOLDER = ".checkpoint"
+_IDENTITY, _EARLIER = "job.toml", "earlier.json"
+_RUNS = TypeAdapter(list[Spent])
 
 
 class Checkpoint:
     """The folder of an unfinished run: what it is, its budget, its state and its rounds so far."""
 
     def __init__(self, folder: Path, identity: str, *, overwrite: bool = False) -> None:
-        """`identity` describes the job. Another job's folder is cleared only with `overwrite`."""
+        """`identity` describes the job. Another job's run is set aside only with `overwrite`."""
         self.folder = folder
-        self.budget_path = folder / "budget.sqlite"
+        self.budget_path, self.ledger_folder = folder / "budget.sqlite", folder / "recording"
         self._state, self._log = folder / "state.safetensors", folder / "rounds.jsonl"
-        stored = folder / "job.txt"
-        if stored.exists() and stored.read_text(encoding="utf-8") != identity:
-            if not overwrite:
-                raise InputError(
-                    f"{folder.parent} holds an unfinished run of another job, or on other data "
-                    f"(see {stored}). Repeat that command to resume it, or choose another --out."
-                )
-            warn("An unfinished run is dropped. Its epsilon adds to this one's on the same data.")
+        self._log_checksum = 0
+        stored = folder / _IDENTITY
+        if not (stored.exists() and stored.read_bytes() == identity.encode()):
+            self._begin(identity, overwrite)
+        self.earlier = self._read_earlier()
+        """The runs that this one takes the place of. What they have spent stays spent."""
+
+    def _begin(self, identity: str, overwrite: bool) -> None:
+        begun = self._state.exists() or self.ledger_folder.exists()
+        begun = begun or not is_untouched(self.budget_path)
+        if begun and not overwrite:
+            raise InputError(
+                f"{self.folder.parent} holds an unfinished run of another job, or on other data "
+                f"(see {self.folder / _IDENTITY}). Repeat that command to resume it, or choose "
+                "another --out."
+            )
+        exists = self.folder.exists()
+        earlier = self._read_earlier() if exists else spent_by_results(self.folder.parent)
+        if begun:
+            earlier.append(spent_by_job(self.folder / _IDENTITY))
+        draft = self.folder.with_suffix(".new")
+        write_whole(draft / _IDENTITY, identity.encode())
+        write_whole(draft / _EARLIER, _RUNS.dump_json(earlier))
+        if begun:
+            kept = tempfile.mkdtemp(prefix=f"{FOLDER}.", dir=self.folder.parent)
+            self.folder.replace(kept)
+            warn(f"An unfinished run of another job is set aside as {kept}, with any ledger.")
+        elif exists:
             self.remove()
-        folder.mkdir(parents=True, exist_ok=True)
-        _replace(stored, identity.encode())
+        draft.rename(self.folder)
+
+    def _read_earlier(self) -> list[Spent]:
+        try:
+            return _RUNS.validate_json((self.folder / _EARLIER).read_bytes())
+        except (OSError, ValueError):
+            raise self._damaged(f"{_EARLIER} is gone or damaged") from None
 
     def load(self) -> tuple[Progress | None, list[dict[str, Any]]]:
         """The last stored progress, and the row of each round up to it."""
@@ -51,26 +85,27 @@ class Checkpoint:
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
             if header["format"] != FORMAT:
                 raise ValueError(f"it has format {header['format']}, not {FORMAT}")
+            if header["checksum"] != _checksum(tensors, header["scalars"]):
+                raise ValueError("its state is damaged")
             scalars = json.loads(header["scalars"])
             lines = self._log.read_bytes().splitlines(keepends=True)[: scalars["rounds"]]
-            rows = [json.loads(line) for line in lines]
-            if len(rows) < scalars["rounds"] or not self.budget_path.exists():
-                raise ValueError("a part of it is gone")
+            self._log_checksum = zlib.crc32(b"".join(lines))
+            if self._log_checksum != scalars.pop("log") or not self.budget_path.exists():
+                raise ValueError("a part of it is gone or damaged")
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError, OSError) as error:
-            raise InputError(
-                f"{self.folder}: cannot resume from this checkpoint ({error}). "
-                "A new run in another --out spends a new budget."
-            ) from None
+            raise self._damaged(error) from None
         os.truncate(self._log, sum(map(len, lines)))
         turns = tensors.pop("turns").numpy()
         cloud = CloudState(**tensors, **scalars.pop("cloud"))
-        return Progress(cloud=cloud, turns=turns, **scalars), rows
+        return Progress(cloud=cloud, turns=turns, **scalars), list(map(json.loads, lines))
 
     def save(self, progress: Progress, row: Mapping[str, Any]) -> None:
+        line = json.dumps(row).encode() + b"\n"
         with self._log.open("ab") as log:
-            log.write(json.dumps(row).encode() + b"\n")
+            log.write(line)
             log.flush()
             os.fsync(log.fileno())
+        self._log_checksum = zlib.crc32(line, self._log_checksum)
         cloud = progress.cloud
         tensors = {
             "weights": cloud.weights,
@@ -83,9 +118,11 @@ class Checkpoint:
             "time_s": progress.time_s,
             "noise_multiplier": progress.noise_multiplier,
             "cloud": {"averaged": cloud.averaged, "heaviest": cloud.heaviest},
+            "log": self._log_checksum,
         }
-        header = {"format": FORMAT, "scalars": json.dumps(scalars)}
-        _replace(self._state, safetensors.torch.save(tensors, header))
+        text = json.dumps(scalars)
+        header = {"format": FORMAT, "scalars": text, "checksum": _checksum(tensors, text)}
+        write_whole(self._state, safetensors.torch.save(tensors, header))
 
     def remove(self) -> None:
         """Go in one step, so that a kill cannot leave the state without its budget."""
@@ -94,11 +131,16 @@ class Checkpoint:
         self.folder.rename(gone)
         shutil.rmtree(gone)
 
+    def _damaged(self, reason: object) -> InputError:
+        return InputError(
+            f"{self.folder}: cannot resume from this checkpoint ({reason}). "
+            "A new run in another --out spends a new budget."
+        )
 
-def _replace(path: Path, content: bytes) -> None:
-    draft = path.with_suffix(".draft")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+
+def _checksum(tensors: Mapping[str, Tensor], scalars: str) -> str:
+    checksum = zlib.crc32(scalars.encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{name} {tensor.dtype} {list(tensor.shape)}".encode(), checksum)
+        checksum = zlib.crc32(tensor.numpy().data, checksum)
+    return str(checksum)

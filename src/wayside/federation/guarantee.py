@@ -1,7 +1,9 @@
 """A run's guarantee, in one plain sentence."""
 
 import math
+from collections.abc import Sequence
 
+from wayside.federation.earlier import Spent
 from wayside.federation.job import Job
 
 
@@ -20,11 +22,28 @@ def guarantee(job: Job, epsilon: float | None) -> str:
         against = (
             f"even if RSUs and the cloud collude, provided {vehicles} of the vehicles join them"
         )
-    rounded_up = math.ceil(round(epsilon * 1000, 6)) / 1000
     return (
         f"Leaving out {unit} changes the chance of anything seen in this run by at most a factor "
-        f"of e^{rounded_up:g}, plus {privacy.delta:g}, {against}; {_not_covered(job)}."
+        f"of e^{_rounded_up(epsilon):g}, plus {privacy.delta:g}, {against}; {_not_covered(job)}."
     )
+
+
+def together(runs: Sequence[Spent]) -> str:
+    """What all the runs of one folder have spent, if they used the same records."""
+    opening = (
+        f"This folder has held {len(runs)} runs, each with a budget of its own; on the same records"
+    )
+    epsilons = [run.epsilon for run in runs if run.epsilon is not None]
+    if len(epsilons) < len(runs) or len({run.unit for run in runs}) > 1:
+        return f"{opening}, no guarantee is known for them together."
+    return (
+        f"{opening}, together they spend at most epsilon {_rounded_up(sum(epsilons)):g} and "
+        f"delta {sum(run.delta for run in runs):g}."
+    )
+
+
+def _rounded_up(epsilon: float) -> float:
+    return math.ceil(round(epsilon * 1000, 6)) / 1000
 
 
 def _not_covered(job: Job) -> str:

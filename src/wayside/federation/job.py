@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationInfo, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from wayside import config
 from wayside.config import (
@@ -16,9 +23,13 @@ from wayside.config import (
     PositiveCount,
     PositiveOrInf,
     Section,
+    Seed,
 )
+from wayside.federation.limits import MAX_CLASSES, MAX_SUM_VEHICLES, MAX_VEHICLES
 from wayside.federation.scheduling import Scheduling
 from wayside.ledger.settings import LedgerSettings
+from wayside.privacy.accountant import MAX_EPSILON, MAX_STEPS, MIN_EPSILON, MIN_SAMPLING_RATE
+from wayside.privacy.gaussian import MIN_DELTA
 
 PRESETS = Path(__file__).parent / "presets"
 DEFAULT_JOB = "city-speeds"
@@ -39,6 +50,10 @@ def _anchor_file(value: Any, info: ValidationInfo) -> Any:
 NameOrFile = Annotated[str, BeforeValidator(_anchor_file)]
 BelowOne = Annotated[float, Field(ge=0, lt=1, strict=True)]
 Share = Annotated[float, Field(gt=0, le=1, strict=True)]
+Steps = Annotated[PositiveCount, Field(le=MAX_STEPS)]
+Length = Annotated[float, Field(ge=1e-6, le=1e6, strict=True)]
+"""Far outside this range, squares leave single precision."""
+Laplace = Annotated[float, Field(ge=0, le=1e6, strict=True)]
 
 
 class Data(Section):
@@ -55,7 +70,7 @@ class Data(Section):
     """For `torch`: `file.py:function`, which returns a dataset or a (training, test) pair."""
     partition: Literal["iid", "dirichlet", "owner"] | None = None
     """How records are dealt to vehicles. By default `owner` if they have owners, or else `iid`."""
-    alpha: Positive = 0.5
+    alpha: Annotated[float, Field(ge=1e-3, le=1e6, strict=True)] = 0.5
     """The Dirichlet concentration. The smaller, the fewer classes each vehicle sees."""
     owner: str | None = None
     """The column of a `table` that names each record's owner."""
@@ -63,16 +78,20 @@ class Data(Section):
     """The column of a `table` to predict."""
     features: tuple[str, ...] | None = None
     """The input columns of a `table`, or the columns of a `series`. By default, all the others."""
+    skip_incomplete: bool = False
+    """Leave out the rows of a `table` that have an empty cell in a column that the job uses."""
     task: Literal["classify", "regress"] | None = None
     """Needed only where a table's target holds whole numbers, which could be either."""
-    classes: tuple[str | int, ...] | None = None
+    classes: Annotated[tuple[str | int, ...], Field(max_length=MAX_CLASSES)] | None = None
     """Every class. By default, those in the public records."""
-    history: Annotated[int, Field(ge=2, strict=True)] = 12
+    history: Annotated[int, Field(ge=2, le=10_000, strict=True)] = 12
     """The steps of a series that a forecast looks back on."""
-    horizon: PositiveCount = 6
+    horizon: Annotated[PositiveCount, Field(le=10_000)] = 6
     """How many steps ahead a series is forecast."""
-    step_s: Positive = 1.0
+    step_s: Annotated[float, Field(ge=0.01, le=86_400, strict=True)] = 1.0
     """The step of the speed series made from a `trace`."""
+    records_per_vehicle: PositiveCount | None = None
+    """Keep at most this many of each vehicle's records, so that a larger fleet holds more."""
     public_test: BelowOne = 0.0
     """The share of the records marked public and set aside to measure the model, if the source has
     no test set. A series gives up its last steps; a trace gives up whole vehicles."""
@@ -91,9 +110,13 @@ class Data(Section):
             raise ValueError('a path needs kind = "idx", "npz", "table" or "series"')
         if self.kind == "table" and self.target is None:
             raise ValueError("a table needs a target: the column to predict")
-        for key in ("test_path", "owner", "target", "task"):
-            if self.kind != "table" and getattr(self, key) is not None:
+        for key in ("test_path", "owner", "target", "task", "skip_incomplete"):
+            if self.kind != "table" and getattr(self, key):
                 raise ValueError(f'{key} is only for kind = "table"')
+        if self.features and self.kind not in ("table", "series"):
+            raise ValueError('features is only for kind = "table" or "series"')
+        if self.dataset and self.kind != "torch":
+            raise ValueError('dataset is only for kind = "torch"')
         if self.public_test + self.public_validation >= 1:
             raise ValueError("public_test and public_validation leave nothing to train on")
         if self.measure_on == "validation" and not self.public_validation:
@@ -121,9 +144,9 @@ class Model(Section):
 class Fleet(Section):
     """Who takes part."""
 
-    vehicles: PositiveCount | None = None
+    vehicles: Annotated[PositiveCount, Field(le=MAX_VEHICLES)] | None = None
     """By default one for each owner, or else 10. Fewer vehicles than owners hold several each."""
-    rsus: PositiveCount = 3
+    rsus: Annotated[PositiveCount, Field(le=100_000)] = 3
     """A job with a scenario has the scenario's RSUs instead."""
     participation: Share = 1.0
     """The share of the fleet that a round asks for."""
@@ -136,15 +159,17 @@ class Fleet(Section):
 class Training(Section):
     """How the model learns. What is left out is chosen for the model and the noise."""
 
-    rounds: PositiveCount | None = None
-    """Rounds of the cloud."""
-    edge_rounds: PositiveCount = 1
+    rounds: Steps | None = None
+    """Rounds of the cloud. By default 200 with privacy by record, 12 by vehicle and 60 without
+    privacy, and at most 30 for the `forecaster`."""
+    edge_rounds: Annotated[PositiveCount, Field(le=1000)] = 1
     """How often each RSU aggregates before the cloud does."""
-    local_steps: PositiveCount | None = None
-    """A vehicle's gradient steps for each upload."""
-    sampling_rate: Share = 0.07
+    local_steps: Steps | None = None
+    """A vehicle's gradient steps for each upload. By default 1 with privacy by record, 10 by
+    vehicle and 5 without privacy."""
+    sampling_rate: Annotated[float, Field(ge=MIN_SAMPLING_RATE, le=1, strict=True)] = 0.07
     """With privacy by record: the chance that a record is in a batch."""
-    batch_size: PositiveCount = 32
+    batch_size: Annotated[PositiveCount, Field(le=1_000_000)] = 32
     """Without privacy by record: the records in a batch."""
     learning_rate: Positive | None = None
     """The size of a vehicle's gradient step."""
@@ -160,18 +185,19 @@ class Privacy(Section):
     """The differential privacy of the whole run."""
 
     epsilon: PositiveOrInf = 2.0
-    """Each vehicle's budget. `inf` switches clipping and noise off."""
-    delta: Annotated[float, Field(ge=1e-12, lt=1, strict=True)] = 1e-5
+    """Each vehicle's budget, from 0.001 to 100. `inf` switches clipping and noise off."""
+    delta: Annotated[float, Field(ge=MIN_DELTA, lt=1, strict=True)] = 1e-5
     """The chance that the bound fails. Keep it well below one over the number of units."""
     unit: Literal["record", "vehicle"] = "record"
     """What epsilon protects: one record, or all of one vehicle's records."""
     noise: Literal["local", "shared"] = "local"
     """Whether each vehicle adds the full noise, or a share of the noise of a hidden sum."""
-    colluders: Count = 0
+    colluders: Annotated[Count, Field(le=MAX_SUM_VEHICLES)] = 0
     """With shared noise: how many vehicles of a sum may reveal or withhold their share."""
-    clip: Positive | None = None
-    """The bound on the length of one record's gradient, or of one vehicle's update."""
-    turns: PositiveCount | None = None
+    clip: Length | None = None
+    """The bound on the length of one record's gradient, or of one vehicle's update. By default
+    0.1 by record, and 0.05 by vehicle."""
+    turns: Steps | None = None
     """The rounds that a vehicle's budget is spread over. By default, rounds × participation."""
     budget: Literal["constant", "adaptive"] = "constant"
     """With `adaptive`, a round's budget shrinks as the released model moves."""
@@ -179,18 +205,32 @@ class Privacy(Section):
     """An adaptive budget's first round, as a multiple of an even share."""
     decay: NonNegative = 0.02
     """An adaptive budget shrinks each round by exp(−decay × the length of the global step)."""
-    edge_noise: NonNegative = 0.0
+    edge_noise: Laplace = 0.0
     """The scale of Laplace noise at each RSU, in sensitivities. It lowers no reported epsilon."""
-    cloud_noise: NonNegative = 0.0
+    cloud_noise: Laplace = 0.0
     """The scale of Laplace noise at the cloud, in sensitivities. It lowers no reported epsilon."""
-    trust: tuple[NonNegative, ...] | None = None
+    trust: tuple[Laplace, ...] | None = None
     """A weight for each RSU, which multiplies its Laplace noise. By default, all are 1."""
     repeatable_noise: bool = False
     """Draw noise from the seed. The results then carry no guarantee."""
 
+    @field_validator("epsilon")
+    @classmethod
+    def _accountable(cls, epsilon: float) -> float:
+        if not (MIN_EPSILON <= epsilon <= MAX_EPSILON or epsilon == float("inf")):
+            raise ValueError(
+                f"should lie between {MIN_EPSILON:g} and {MAX_EPSILON:g}, or be inf for no "
+                f"privacy, not {epsilon:g}"
+            )
+        return epsilon
+
     @property
     def enabled(self) -> bool:
         return self.epsilon != float("inf")
+
+    @property
+    def guaranteed(self) -> bool:
+        return self.enabled and not self.repeatable_noise
 
     @property
     def by_record(self) -> bool:
@@ -208,11 +248,11 @@ class Aggregation(Section):
     """With `none`, RSUs see each noised update."""
     threshold: Annotated[float, Field(gt=0.5, le=1, strict=True)] = 0.7
     """A hidden sum opens only with this share of its cohort, and at least 3 vehicles."""
-    group_size: Annotated[int, Field(ge=3, strict=True)] | None = None
+    group_size: Annotated[int, Field(ge=3, le=MAX_SUM_VEHICLES, strict=True)] | None = None
     """Open a sum for each group of at least this many, so that defences can compare them."""
     key_bits: Annotated[int, Field(ge=2048, le=8192, multiple_of=256, strict=True)] = 3072
     """The size of the Paillier key."""
-    max_update: Positive = 16.0
+    max_update: Length = 16.0
     """Without privacy: the most that an update may move a parameter. A larger one is not sent."""
 
     @property
@@ -238,7 +278,7 @@ class Defence(Section):
 class Attack(Section):
     """Simulated attackers, to try the defences on."""
 
-    vehicles: Count = 0
+    vehicles: Annotated[Count, Field(le=MAX_VEHICLES)] = 0
     """How many vehicles attack."""
     kind: Literal["label-flip", "scaling", "sign-flip"] = "sign-flip"
     """Train on wrong targets; do so and magnify the update; or magnify and reverse a true one."""
@@ -251,7 +291,7 @@ class Job(Section):
 
     scenario: NameOrFile | None = None
     """A scenario file or preset. Without one, every vehicle is always in reach."""
-    seed: Count = 0
+    seed: Seed = 0
     """Fixes the partition, the first model and the selection of vehicles, but never the noise."""
     device: str = "cpu"
     """Where PyTorch trains, such as `cuda`."""

@@ -4,11 +4,13 @@ import math
 from dataclasses import dataclass
 
 from wayside import config
-from wayside.crypto.plan import MAX_COHORT, MIN_SURVIVORS, survivors_needed
+from wayside.crypto.plan import MIN_SURVIVORS, survivors_needed
 from wayside.errors import InputError
+from wayside.federation import limits
 from wayside.federation.job import Job
+from wayside.federation.limits import require_at_most
 from wayside.federation.samples import FleetData
-from wayside.privacy.accountant import calibrate
+from wayside.privacy.accountant import MAX_STEPS, calibrate
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,21 @@ def choose_recipe(job: Job, data: FleetData) -> Recipe:
     steps_per_turn = training.edge_rounds * (local_steps if privacy.by_record else 1)
     sampling_rate = training.sampling_rate if privacy.by_record else 1.0
     clip = privacy.clip or defaults.clip
+    if not privacy.by_record:
+        require_at_most(
+            limits.MAX_BATCH_VALUES,
+            training.batch_size * local_steps * data.test.x[0].numel(),
+            "training: a vehicle's batches for one upload hold {} values",
+            "Lower training.batch_size or training.local_steps.",
+        )
     multiplier = 0.0
     if privacy.enabled:
+        require_at_most(
+            MAX_STEPS,
+            turns * steps_per_turn,
+            "training: a vehicle's budget is spread over {} noised steps",
+            "Lower training.rounds, training.edge_rounds or training.local_steps.",
+        )
         multiplier = calibrate(
             epsilon=privacy.epsilon,
             delta=privacy.delta,
@@ -142,14 +157,30 @@ def _cohort(job: Job, vehicles: int) -> int:
     return max(1, math.floor(round(job.fleet.participation * vehicles, 6)))
 
 
-def check_fleet(job: Job) -> None:
+def check_fleet(job: Job, weights: int) -> None:
     """Refuse settings that the job's fleet, once its size is known, cannot meet."""
     vehicles = job.fleet.vehicles or 1
-    size = group_size(job, _cohort(job, vehicles))
-    if job.aggregation.hidden and size > MAX_COHORT // 2:
-        raise InputError(
-            f"fleet: one hidden sum of {size} vehicles is too slow. "
-            "Lower fleet.participation, or set aggregation.group_size."
+    cohort = _cohort(job, vehicles)
+    size = group_size(job, cohort)
+    require_at_most(
+        limits.MAX_ROUND_VALUES,
+        cohort * job.training.edge_rounds * weights,
+        f"fleet: with {weights:,} weights each, a round's uploads hold {{}} values",
+        "Lower fleet.participation or training.edge_rounds, or train fewer weights.",
+    )
+    if job.scenario:
+        require_at_most(
+            limits.MAX_LINKS,
+            cohort * job.fleet.rsus,
+            "fleet: a round's vehicles times the scenario's RSUs come to {}",
+            "Lower fleet.participation.",
+        )
+    if job.aggregation.hidden:
+        require_at_most(
+            limits.MAX_SUM_VEHICLES,
+            size,
+            "fleet: one hidden sum has {} vehicles",
+            "Lower fleet.participation, or set aggregation.group_size.",
         )
     if size < threshold_for(job, size):
         raise InputError(

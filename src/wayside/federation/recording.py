@@ -19,8 +19,6 @@ from wayside.ledger.founding import Plan
 from wayside.ledger.recorder import Contribution, Recorder
 from wayside.progress import stderr
 
-_WORK = "recording"
-
 
 class Recording:
     """A run's ledger, started or resumed inside its checkpoint."""
@@ -29,7 +27,7 @@ class Recording:
         self._checkpoint = checkpoint
         self._federation, self._serialize = federation, federation.network.serialize
         job = federation.job
-        limit = None if federation.allowance.epsilon() is None else job.privacy.epsilon
+        limit = job.privacy.epsilon if job.privacy.guaranteed else None
         plan = Plan(
             first_model=self._serialize(federation.start().cloud.weights),
             vehicles=len(progress.turns),
@@ -39,7 +37,7 @@ class Recording:
             acceptance=acceptance_rule(job.defence),
             guarantee=guarantee(job, limit),
         )
-        self._recorder = Recorder(job.ledger, checkpoint.folder / _WORK, plan, progress.rounds)
+        self._recorder = Recorder(job.ledger, checkpoint.ledger_folder, plan, progress.rounds)
         stderr.print(f"The ledger's validators: {','.join(self._recorder.terms.validators)}")
         try:
             self._admit(progress)

@@ -11,19 +11,19 @@ import polars as pl
 
 from wayside import config
 from wayside.federation.checkpoint import Checkpoint
-from wayside.federation.guarantee import guarantee
-from wayside.federation.job import Job
+from wayside.federation.earlier import MODEL_FILE
 from wayside.federation.records import FATES, TIERS, Progress, Tally
 from wayside.federation.rounds import Federation
 from wayside.federation.setup import Setup
+from wayside.federation.summary import cautions, summarise
 from wayside.folders import SUMMARY
 from wayside.progress import progress as progress_bar
 from wayside.progress import stderr, warn
 
-FORMAT = 1
-MODEL_FILE = "model.safetensors"
 ROUNDS_FILE = "rounds.parquet"
 _MEASURED_ROUNDS = 25
+_HOPELESS_ROUNDS = 20
+"""A run whose defences have let nothing through by then stops, and so spends no more budget."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ def run_job(setup: Setup, checkpoint: Checkpoint | None = None, out: Path | None
         planned = federation.recipe.rounds
         with progress_bar("Training", planned) as advance:
             advance(progress.rounds)
-            for played in federation.rounds(progress):
+            playing = federation.rounds(progress)
+            while not _hopeless(rows) and (played := next(playing, None)):
                 progress, tally = played.after, played.tally
                 if progress.rounds % math.ceil(planned / _MEASURED_ROUNDS) == 0:
                     epsilon = federation.allowance.epsilon()
@@ -63,7 +64,14 @@ def run_job(setup: Setup, checkpoint: Checkpoint | None = None, out: Path | None
                 elif checkpoint:
                     checkpoint.save(progress, rows[-1])
                 advance(1)
-        run = _conclude(setup, federation, progress, rows)
+        rows = rows or [_row(Tally(0, progress.noise_multiplier))]
+        rows[-1] |= {"metric": _measure(setup, progress), "epsilon": federation.allowance.epsilon()}
+        rounds = pl.DataFrame(rows, infer_schema_length=None).cast({pl.Null: pl.Float64})
+        earlier = checkpoint.earlier if checkpoint else []
+        summary = summarise(setup, federation.allowance, progress, rounds, earlier)
+        for caution in [] if "failure" in summary else cautions(summary, federation.job):
+            warn(caution)
+        run = Run(progress, summary, rounds)
         if ledger and out:
             run.summary["ledger"] = ledger.finish(progress, out)
         if out:
@@ -71,8 +79,15 @@ def run_job(setup: Setup, checkpoint: Checkpoint | None = None, out: Path | None
     return run
 
 
-def _measure(setup: Setup, progress: Progress) -> float:
-    return setup.network.measure(progress.cloud.result, setup.measured)
+def _hopeless(rows: list[dict[str, Any]]) -> bool:
+    return len(rows) == _HOPELESS_ROUNDS and all(
+        row["rejected"] and not row["accepted"] for row in rows
+    )
+
+
+def _measure(setup: Setup, progress: Progress) -> float | None:
+    metric = setup.network.measure(progress.cloud.result, setup.measured)
+    return metric if math.isfinite(metric) else None
 
 
 def _row(tally: Tally) -> dict[str, Any]:
@@ -81,65 +96,6 @@ def _row(tally: Tally) -> dict[str, Any]:
     row |= {fate: uploads[fate] for fate in FATES}
     row |= {f"{tier}_bytes": int(sent[tier]) for tier in TIERS}
     return row | {f"{tier}_energy_j": energy.get(tier) for tier in TIERS}
-
-
-def _conclude(
-    setup: Setup, federation: Federation, progress: Progress, rows: list[dict[str, Any]]
-) -> Run:
-    job, data = federation.job, setup.data
-    metric, epsilon = _measure(setup, progress), federation.allowance.epsilon()
-    rows = rows or [_row(Tally(0, progress.noise_multiplier))]
-    rows[-1] |= {"metric": metric, "epsilon": epsilon}
-    rounds = pl.DataFrame(rows, infer_schema_length=None).cast({pl.Null: pl.Float64})
-    uploads = {fate: int(rounds[fate].sum()) for fate in FATES}
-    arrived = uploads["accepted"] + uploads["rejected"] + uploads["unopened"]
-    summary: dict[str, Any] = {
-        "format": FORMAT,
-        "rounds": progress.rounds,
-        "accuracy" if data.classes else "mae": metric,
-        "measured_on": job.data.measure_on,
-        "epsilon": epsilon,
-        "delta": job.privacy.delta,
-        "guarantee": guarantee(job, epsilon),
-        "vehicles": len(data.vehicles),
-        "rsus": job.fleet.rsus,
-        "parameters": setup.network.parameters,
-        "protection": job.aggregation.protection,
-        "uploads": uploads,
-        "delivery_ratio": arrived / max(1, sum(uploads.values())),
-        "sent_bytes": {tier: int(rounds[f"{tier}_bytes"].sum()) for tier in TIERS},
-    }
-    if mechanism := federation.allowance.mechanism():
-        summary["mechanism"] = mechanism
-    if data.classes:
-        summary["classes"] = list(data.classes)
-    if data.series:
-        summary["same_as_now_mae"] = setup.same_as_now_mae
-    if setup.stage:
-        summary["simulated_s"] = progress.time_s
-        summary["energy_j"] = {tier: rounds[f"{tier}_energy_j"].sum() for tier in TIERS}
-    _warn_of_waste(summary, job)
-    return Run(progress, summary, rounds)
-
-
-def _warn_of_waste(summary: dict[str, Any], job: Job) -> None:
-    uploads, planned = summary["uploads"], job.training.rounds or 0
-    if uploads["failed"] and not job.fleet.dropout:
-        warn(
-            f"{uploads['failed']} updates failed, were not finite or passed "
-            "aggregation.max_update, and were not sent. Check the records and the learning rate."
-        )
-    if summary["rounds"] < planned:
-        warn(f"The vehicles' budgets were spent after {summary['rounds']} of {planned} rounds.")
-    only_proof = not job.defence.scoring and job.defence.max_step == math.inf
-    if uploads["rejected"] and job.aggregation.hidden and only_proof:
-        warn(
-            "Some sums could not have come from honest vehicles, and those that passed may hold "
-            "poison too. Check the model, and set aggregation.group_size and defence.scoring."
-        )
-    if uploads["accepted"] < sum(uploads.values()) / 2:
-        fates = ", ".join(f"{count} {fate}" for fate, count in uploads.items() if count)
-        warn(f"Fewer than half of the uploads reached the model: {fates}.")
 
 
 def _write(out: Path, run: Run, federation: Federation) -> None:

@@ -46,6 +46,8 @@ class FleetData:
     """Which vehicle of the scenario's trace each one is, if the records came from there."""
     owners: tuple[str, ...] = ()
     """The private owners, in the order in which they are dealt to the vehicles."""
+    features: tuple[str, ...] = ()
+    """The columns of a table, in the order in which the model takes them."""
 
     @property
     def public(self) -> Samples:

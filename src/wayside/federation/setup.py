@@ -4,7 +4,7 @@ import copy
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 from torch import nn
@@ -14,8 +14,9 @@ from wayside.errors import InputError
 from wayside.federation.channel import Devices
 from wayside.federation.data import load_data
 from wayside.federation.job import Job
+from wayside.federation.limits import MAX_VALUES, require_at_most
 from wayside.federation.models import build_model, default_model
-from wayside.federation.models.safety import check_model
+from wayside.federation.models.safety import check_model, count_weights
 from wayside.federation.recipe import check_fleet
 from wayside.federation.samples import FleetData, Samples
 from wayside.federation.trainer import LocalTrainer, TrainerMaker
@@ -28,6 +29,13 @@ if TYPE_CHECKING:
     from wayside.federation.scheduling.roads import Roads
 
 
+class Baseline(NamedTuple):
+    """The metric of a guess that needs no training."""
+
+    name: str = ""
+    value: float = 0.0
+
+
 @dataclass(frozen=True)
 class Setup:
     """All that a run needs."""
@@ -38,8 +46,8 @@ class Setup:
     stage: Stage | None = None
     sample_bits: int = 0
     """The size of one record as it was read."""
-    same_as_now_mae: float | None = None
-    """For a series: the error of forecasting the latest value."""
+    input_shape: tuple[int, ...] = ()
+    baseline: Baseline = Baseline()  # noqa: RUF009 - a tuple
     devices: Devices | None = None
     """With real devices, `data.vehicles` tells only how many records each one has."""
     make_trainer: TrainerMaker = LocalTrainer
@@ -71,14 +79,12 @@ class Setup:
             if model is None:
                 found["model.name"] = job.model.name or default_model(data)
                 model = build_model(found["model.name"], data)
+            job = config.override(job, found)
+            check_fleet(job, count_weights(model))
             moving = check_model(model, data, job.privacy)
-        job = config.override(job, found)
-        check_fleet(job)
         network = Network(model, data, moving, job.device)
-        measured = getattr(data, job.data.measure_on)
-        baseline = float((measured.x[:, -1:] - measured.y).abs().mean()) if data.series else None
-        sample_bits = 8 * data.test.x[0].nbytes
-        return cls(job, data, network, stage, sample_bits, baseline)
+        baseline, record = _baseline(data, getattr(data, job.data.measure_on)), data.test.x[0]
+        return cls(job, data, network, stage, 8 * record.nbytes, tuple(record.shape), baseline)
 
     def prepared(self) -> "Setup":
         """The slow half of `load`, which puts the records through the network's fixed front."""
@@ -88,6 +94,10 @@ class Setup:
     def measured(self) -> Samples:
         """The public records that the results are measured on."""
         return self.data.test if self.job.data.measure_on == "test" else self.data.validation
+
+    @property
+    def same_as_now_mae(self) -> float:
+        return self.baseline.value
 
     def with_settings(self, overrides: config.Overrides) -> "Setup":
         """The same records and first model under other training, privacy or defence settings."""
@@ -99,7 +109,7 @@ class Setup:
 
         if built_on(job) != built_on(self.job):
             raise InputError("These settings change the data or the model. Load a new Setup.")
-        check_fleet(job)
+        check_fleet(job, self.network.parameters)
         return replace(self, job=job)
 
     @cached_property
@@ -143,6 +153,15 @@ class Setup:
         return f"{config.dumps(job)}\n# model, test set, fleet and scenario: {public.hexdigest()}\n"
 
 
+def _baseline(data: FleetData, measured: Samples) -> Baseline:
+    y = measured.y
+    if data.classes:
+        return Baseline("the commonest class", int(y.bincount().max()) / len(y))
+    if data.series:
+        return Baseline("same as now", float((measured.x[:, -1:] - y).abs().mean()))
+    return Baseline("the median", float((y.double() - y.median(0).values).abs().mean()))
+
+
 def _check_device(device: str) -> None:
     try:
         torch.zeros(1, device=device).cpu()
@@ -152,7 +171,14 @@ def _check_device(device: str) -> None:
 
 
 def _prepared(data: FleetData, network: Network) -> FleetData:
-    with progress("Preparing records", sum(map(len, data.vehicles)) + len(data.test)) as advance:
+    records = sum(map(len, [*data.vehicles, data.validation, data.test]))
+    require_at_most(
+        MAX_VALUES,
+        records * network.prepare(data.test[:1]).x.numel(),
+        "model.name: the model's fixed features of all records hold {} values",
+        "Use fewer records, or another model.",
+    )
+    with progress("Preparing records", records) as advance:
 
         def prepare(samples: Samples) -> Samples:
             prepared = network.prepare(samples)
@@ -162,6 +188,6 @@ def _prepared(data: FleetData, network: Network) -> FleetData:
         return replace(
             data,
             vehicles=[prepare(each) for each in data.vehicles],
-            validation=network.prepare(data.validation),
+            validation=prepare(data.validation),
             test=prepare(data.test),
         )

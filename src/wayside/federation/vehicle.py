@@ -16,15 +16,15 @@ from torch import Tensor
 
 from wayside.crypto.fixed_point import FLOAT_SLACK, FixedPoint
 from wayside.crypto.randomness import Randomness
-from wayside.errors import InputError
 from wayside.federation.job import Job
 from wayside.federation.models.safety import TRIAL_RECORDS
 from wayside.federation.recipe import Recipe
 from wayside.federation.samples import FleetData, Samples
 from wayside.federation.training.clipping import Clipper
-from wayside.federation.training.descent import MODEL_ERRORS, Descent
+from wayside.federation.training.descent import Descent
 from wayside.federation.training.network import Network
 from wayside.privacy.noise import GaussianNoise, clip_norm
+from wayside.usercode import failure
 
 Upload = NDArray[np.int64]
 _TAIL_SIGMAS = 10
@@ -273,5 +273,5 @@ def method_for(job: Job, recipe: Recipe, network: Network, data: FleetData) -> M
             private = RecordPrivate if job.privacy.by_record else VehiclePrivate
             return private(network, recipe, trial)
         return Plain(network, recipe, trial, job.aggregation.max_update)
-    except MODEL_ERRORS as error:
-        raise InputError(f"The model fails in a trial step of training: {error}") from error
+    except Exception as error:
+        raise failure("In a trial step of training, the model", error) from error

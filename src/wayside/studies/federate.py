@@ -1,17 +1,20 @@
 """Private federated learning from a job, into a result folder."""
 
 import json
+import shutil
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wayside.config import Overrides, dumps
-from wayside.errors import InputError, require_extra
+from wayside.errors import CheckError, InputError, require_extra
+from wayside.federation.earlier import MODEL_FILE
 from wayside.federation.job import Job, load_job
 from wayside.folders import result_folder
 from wayside.ledger import EXTRA_MODULES
 from wayside.ledger.layout import keep_claim_records
-from wayside.progress import stderr
+from wayside.progress import stderr, warn
 from wayside.studies.cluster import connect
 
 if TYPE_CHECKING:
@@ -24,16 +27,16 @@ if TYPE_CHECKING:
 class Federated:
     """The result folder, what its `summary.json` holds, and a trained copy of the model."""
 
-    path: Path
+    folder: Path
     summary: dict[str, Any]
     model: "nn.Module"
 
 
 @dataclass(frozen=True)
 class Audited:
-    """The audit's file, and what it holds."""
+    """The audit's folder, and what its `audit.json` holds."""
 
-    path: Path
+    folder: Path
     summary: dict[str, Any]
 
 
@@ -54,6 +57,7 @@ def federate(
     pair of datasets. With no job, `data` runs on the defaults, and no `data` runs `city-speeds`.
     If `out` holds an unfinished run of the same job, that run goes on with what budget it has left.
     With `scheduler`, the vehicles train on the Dask cluster there, which sees their records.
+    A run that learned nothing raises `CheckError`, once its results are written.
     """
     settings = _settings(job, overrides, data)
     from wayside.federation.setup import Setup
@@ -67,7 +71,7 @@ def federate(
     if scheduler is None:
         return _train(setup, out, overwrite)
     with connect(scheduler) as client:
-        from wayside.studies.spread import cluster_trainers
+        from wayside.studies.cluster_trainer import cluster_trainers
 
         with cluster_trainers(client, setup.network.model) as make_trainer:
             return _train(replace(setup, make_trainer=make_trainer), out, overwrite)
@@ -102,6 +106,8 @@ def _train(setup: "Setup", out: str | Path | None, overwrite: bool) -> Federated
 
     with result_folder(out, "federate", overwrite=overwrite) as folder:
         checkpoint = Checkpoint(folder.path / FOLDER, setup.identity(), overwrite=overwrite)
+        if checkpoint.earlier:
+            warn("This run has a new budget. On the same records, it adds to the earlier runs'.")
         try:
             run = run_job(setup.prepared(), checkpoint, folder.draft)
         except KeyboardInterrupt:
@@ -111,10 +117,21 @@ def _train(setup: "Setup", out: str | Path | None, overwrite: bool) -> Federated
             (folder.draft / "scenario.toml").write_text(dumps(setup.stage.scenario), "utf-8")
         write_report(folder.draft)
         keep_claim_records(folder.path)
+        if "failure" in run.summary:
+            _keep_model(folder.path)
     checkpoint.remove()
+    if "failure" in run.summary:
+        raise CheckError(f"{run.summary['failure']} What the run spent is in {folder.path}.")
     return Federated(
         folder.path, run.summary, setup.network.with_weights(run.progress.cloud.result)
     )
+
+
+def _keep_model(folder: Path) -> None:
+    """An earlier model cost budget, so a run that failed does not take its place."""
+    if (model := folder / MODEL_FILE).exists():
+        kept = shutil.copy(model, model.with_stem(f"model.{time.strftime('%Y%m%d-%H%M%S')}"))
+        warn(f"The earlier run's model is kept as {kept}")
 
 
 def audit(
@@ -134,7 +151,6 @@ def audit(
     settings = _settings(job, overrides, data)
     from wayside.federation.audit import run_audit
     from wayside.federation.checkpoint import FOLDER
-    from wayside.federation.run import MODEL_FILE
     from wayside.federation.setup import Setup
 
     setup = Setup.read(settings, model, data)
@@ -144,7 +160,7 @@ def audit(
         summary = run_audit(setup.prepared())
         (folder.draft / "job.toml").write_text(dumps(setup.job), encoding="utf-8")
         (folder.draft / "audit.json").write_text(json.dumps(summary, indent=2), encoding="utf-8")
-    return Audited(folder.path / "audit.json", summary)
+    return Audited(folder.path, summary)
 
 
 def _settings(job: Job | str | Path | None, overrides: Overrides | None, data: Any) -> Job:

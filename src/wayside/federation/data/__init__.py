@@ -11,6 +11,7 @@ from wayside.errors import InputError
 from wayside.federation.data import arrays, partition, series, table
 from wayside.federation.data.source import Records, Source
 from wayside.federation.job import Data, Job
+from wayside.federation.limits import MAX_CLASSES, MAX_VEHICLES, require_at_most
 from wayside.federation.samples import FleetData, Samples
 from wayside.scenario.traces.trace import Trace
 from wayside.usercode import call_object
@@ -29,14 +30,16 @@ def load_data(job: Job, trace: Trace | None = None, datasets: Any = None) -> Fle
     order = order[np.argsort(holder[order], kind="stable")]
     dealt = _samples(private[order], classes)
     edges = np.searchsorted(holder[order], np.arange(vehicles + 1)).tolist()
+    most = job.data.records_per_vehicle
     return FleetData(
-        vehicles=[dealt[start:end] for start, end in itertools.pairwise(edges)],
+        vehicles=[dealt[start:end][:most] for start, end in itertools.pairwise(edges)],
         validation=_public(validation, classes),
         test=_public(test, classes),
         classes=classes,
         series=datasets is None and job.data.kind in ("series", "trace"),
         trace_ids=tuple(owners[:vehicles].tolist()) if job.data.kind == "trace" else (),
         owners=tuple(map(str, owners.tolist())),
+        features=source.features,
     )
 
 
@@ -94,7 +97,9 @@ def _split(source: Source, job: Job, rng: np.random.Generator) -> tuple[Records,
         )
     if not private:
         raise InputError("data: the public shares leave no record to train on. Lower them.")
-    if test.x.shape[1:] != private.x.shape[1:] or test.labelled != private.labelled:
+    if job.data.public_validation and not validation:
+        raise InputError("data.public_validation: that share holds no record. Raise it.")
+    if test.form != private.form:
         raise InputError("data: the test records differ from the others in shape or in type")
     return private, validation, test
 
@@ -104,9 +109,11 @@ def _classes(data: Data, public: list[Records]) -> tuple[str, ...]:
     if data.classes:
         return tuple(dict.fromkeys(map(str, data.classes)))
     labels = np.unique(np.concatenate([records.y for records in public])).astype(str).tolist()
+    mend = 'To predict an amount, give floats, or for a table data.task = "regress".'
+    require_at_most(MAX_CLASSES, len(labels), "data: the targets have {} classes", mend)
     if not all(label.isdecimal() for label in labels):
         return tuple(labels)
-    return tuple(sorted(labels, key=int))
+    return tuple(sorted(labels, key=float))
 
 
 def _samples(records: Records, classes: tuple[str, ...]) -> Samples:
@@ -116,12 +123,13 @@ def _samples(records: Records, classes: tuple[str, ...]) -> Samples:
         return Samples(x, torch.from_numpy(records.y))
     labels, label = np.unique(records.y, return_inverse=True)
     names = labels.astype(str).tolist()
-    if unknown := [name for name in names if name not in classes]:
+    number_of = {name: number for number, name in enumerate(classes)}
+    if unknown := [name for name in names if name not in number_of]:
         raise InputError(
             f"data.classes: a record has the label {unknown[0]!r}, which is not among the public "
             f"ones ({', '.join(classes[:20])}). List every class in data.classes."
         )
-    numbers = np.array([classes.index(name) for name in names], np.int64)
+    numbers = np.array([number_of[name] for name in names], np.int64)
     return Samples(x, torch.from_numpy(numbers[label]))
 
 
@@ -142,6 +150,8 @@ def _deal(
             raise InputError('data.partition = "owner" needs records with owners. See data.owner.')
         owners = np.unique(private.owner) if owners is None else owners
         vehicles = job.fleet.vehicles or len(owners)
+        mend = "Set fleet.vehicles, and each vehicle holds several."
+        require_at_most(MAX_VEHICLES, vehicles, "data: the records have {} owners", mend)
         if vehicles > len(owners):
             raise InputError(f"fleet.vehicles: the private records have only {len(owners)} owners")
         return partition.by_owner(private.owner, owners, vehicles), vehicles, owners

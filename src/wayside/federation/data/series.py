@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from wayside.errors import InputError
 from wayside.federation.data.source import Records, Source
-from wayside.federation.data.table import value_columns
+from wayside.federation.data.table import value_columns, values
 from wayside.federation.job import Data
+from wayside.federation.limits import MAX_RECORDS, MAX_VALUES, require_at_most
 from wayside.scenario.traces.trace import Trace
 from wayside.tables import Table, read_table
 
@@ -28,7 +29,7 @@ def read_series(file: Path, data: Data, *, overlap: bool) -> Source:
     for name in clocks:
         _check_even(table, name)
     names = value_columns(table, data, besides=clocks)
-    columns = [table.numbers(name, default=np.nan) for name in names]
+    columns = [values(table, name, data) for name in names]
     test_from = round(len(table) * (1 - data.public_test))
     validation_from = round(len(table) * (1 - data.public_test - data.public_validation))
 
@@ -65,6 +66,8 @@ def _check_even(table: Table, name: str) -> None:
 
 def read_speeds(trace: Trace, data: Data, rng: np.random.Generator, *, overlap: bool) -> Source:
     """Each vehicle's speed in m/s, step by step. The public sets are whole vehicles."""
+    steps = float((trace.leave_s - trace.enter_s).sum()) / data.step_s
+    require_at_most(MAX_RECORDS, steps, "data.step_s: the trace has {} steps", "Raise it.")
     ids = rng.permutation(np.array(trace.vehicle_ids))
     cuts = np.cumsum([data.public_test, data.public_validation]) * len(ids)
     test, validation, private = np.split(ids, np.ceil(cuts).astype(int))
@@ -86,24 +89,26 @@ def _speeds_mps(trace: Trace, stint: int, step_s: float) -> NDArray[np.float64]:
     time_s = trace.time_s[rows]
     legs_m = np.hypot(np.diff(trace.x_m[rows]), np.diff(trace.y_m[rows]))
     grid_s = np.arange(time_s[0], time_s[-1] + step_s * 1e-6, step_s)
-    driven_m: NDArray[np.float64] = np.interp(grid_s, time_s, np.cumsum([0.0, *legs_m]))
+    driven_m: NDArray[np.float64] = np.interp(grid_s, time_s, np.cumsum(np.append(0.0, legs_m)))
     return np.diff(driven_m) / step_s
 
 
-def windows(
-    series: Iterable[tuple[Any, NDArray[np.float64]]], data: Data, *, overlap: bool
-) -> Records:
-    """The records of (owner, values) pairs, less those that lack a reading."""
+def windows(series: Iterable[tuple[Any, NDArray[Any]]], data: Data, *, overlap: bool) -> Records:
+    """The records of (owner, readings) pairs, less those that lack a reading."""
     length = data.history + data.horizon
     wanted = [*range(data.history), length - 1]
-    rows, owners = [np.empty((0, len(wanted)), np.float32)], []
-    for owner, values in series:
-        if len(values) >= length:
-            cut = sliding_window_view(values, length)[:: 1 if overlap else length, wanted]
-            rows.append(cut[~np.isnan(cut).any(axis=1)].astype(np.float32))
-            owners += [owner] * len(rows[-1])
-    table = np.concatenate(rows)
-    return Records(table[:, :-1], table[:, -1:], np.array(owners))
+    views = [
+        (owner, sliding_window_view(readings, length)[:: 1 if overlap else length])
+        for owner, readings in series
+        if len(readings) >= length
+    ]
+    size = len(wanted) * sum(len(view) for _, view in views)
+    require_at_most(MAX_VALUES, size, "data.history: the windows hold {} values", "Lower it.")
+    cuts = (view[:, wanted].astype(np.float32, copy=False) for _, view in views)
+    rows = [cut[~np.isnan(cut).any(axis=1)] for cut in cuts]
+    table = np.concatenate([np.empty((0, len(wanted)), np.float32), *rows])
+    owners = np.repeat([owner for owner, _ in views], np.array(list(map(len, rows)), int))
+    return Records(table[:, :-1], table[:, -1:], owners)
 
 
 def require_windows(source: Source, data: Data) -> Source:

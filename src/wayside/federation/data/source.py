@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wayside.errors import InputError
+from wayside.federation.limits import MAX_RECORDS, require_at_most
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Records:
     def labelled(self) -> bool:
         return self.y.dtype.kind != "f"
 
+    @property
+    def form(self) -> tuple[object, ...]:
+        """What two sets of records must agree on for one model to take both."""
+        return self.x.shape[1:], self.y.shape[1:], self.x.dtype == np.int64, self.labelled
+
 
 @dataclass(frozen=True)
 class Source:
@@ -37,11 +43,12 @@ class Source:
     validation: Records | None = None
     owners: NDArray[Any] | None = None
     """Every private owner, if some may have no record."""
+    features: tuple[str, ...] = ()
 
 
 def checked(place: str, x: NDArray[Any], y: NDArray[Any], owner: Any = None) -> Records:
     """`x` and `y` as records, if they fit together. `place` starts each error."""
-    if x.ndim == 0 or y.ndim == 0 or not x.size or len(x) != len(y):
+    if x.ndim == 0 or y.ndim == 0 or not x.size or not y.size or len(x) != len(y):
         raise InputError(
             f"{place}: inputs of shape {x.shape} and targets of shape {y.shape} "
             "should both have one row for each record, and at least one record"
@@ -50,9 +57,15 @@ def checked(place: str, x: NDArray[Any], y: NDArray[Any], owner: Any = None) -> 
         raise InputError(f"{place}: owner should have one entry for each of the {len(x)} records")
     if x.dtype.kind not in "buif" or y.dtype.kind not in "buifU":
         raise InputError(f"{place}: inputs should be numbers, and targets numbers or text")
+    if owner is not None and owner.dtype.kind not in "buifUS":
+        raise InputError(f"{place}: owners should be numbers or text")
+    if owner is not None and (owner != owner).any():
+        raise InputError(f"{place}: a record's owner is NaN. Name it.")
+    require_at_most(MAX_RECORDS, len(x), f"{place}: it has {{}} records", "Use a part of them.")
     y = y.reshape(len(y), -1)
     if y.dtype.kind == "f":
-        return Records(x, y.astype(np.float32), owner)
+        with np.errstate(over="ignore"):  # it is then treated as any other value that is not finite
+            return Records(x, y.astype(np.float32), owner)
     if y.shape[1] != 1:
         raise InputError(
             f"{place}: give one class label for each record, or floats for regression, "

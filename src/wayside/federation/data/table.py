@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,11 @@ from numpy.typing import NDArray
 from wayside.errors import InputError
 from wayside.federation.data.source import Records, Source, checked
 from wayside.federation.job import Data
+from wayside.federation.limits import MAX_LABEL_CHARACTERS
 from wayside.tables import Table, plain_name, read_table
+
+_LARGEST = 1e38
+"""Models work in single precision."""
 
 
 def read_rows(file: Path, data: Data) -> Source:
@@ -20,16 +23,19 @@ def read_rows(file: Path, data: Data) -> Source:
     features = value_columns(table, data, besides=[target, owner])
     if target in features:
         raise InputError(f"{file}: the target, {target}, cannot be among data.features")
+    table = _complete(table, [*features, target, *filter(None, [owner])], data)
     classify = _is_classification(table, target, data)
 
     def records(table: Table, owner: str | None) -> Records:
-        x = np.stack([table.numbers(column(table, name)) for name in features], axis=1)
+        x = np.stack([values(table, column(table, name), data) for name in features], axis=1)
         name = column(table, target)
-        y = _labels(table, name) if classify else table.numbers(name)
+        y = _labels(table, name) if classify else _singles(table, name)
         return checked(str(table.path), x, y, _labels(table, owner) if owner else None)
 
-    test = records(read_table(data.test_path), None) if data.test_path else None
-    return Source(records(table, owner), test)
+    test = None
+    if data.test_path:
+        test = records(_complete(read_table(data.test_path), [*features, target], data), None)
+    return Source(records(table, owner), test, features=tuple(features))
 
 
 def column(table: Table, name: str) -> str:
@@ -48,16 +54,40 @@ def value_columns(table: Table, data: Data, besides: Collection[str | None]) -> 
     names = [name for name in table.names if name not in besides]
     if not names:
         raise InputError(f"{table.path}: there is no column of values to learn from")
-    for name in names:
-        try:
-            table.numbers(name, default=np.nan)
-        except InputError as error:
-            raise InputError(f"{error} Or name the columns to use in data.features.") from None
     return names
 
 
-def _labels(table: Table, name: str) -> NDArray[Any]:
-    return table.text(name).to_numpy().astype(str)
+def values(table: Table, name: str, data: Data) -> NDArray[np.float32]:
+    """One of the `value_columns`. An empty cell is NaN."""
+    try:
+        return _singles(table, name)
+    except InputError as error:
+        if data.features:
+            raise
+        raise InputError(f"{error} Or name the columns to use in data.features.") from None
+
+
+def _singles(table: Table, name: str) -> NDArray[np.float32]:
+    return table.numbers(name, np.nan, at_least=-_LARGEST, at_most=_LARGEST).astype(np.float32)
+
+
+def _complete(table: Table, names: list[str], data: Data) -> Table:
+    """The rows that have a value in each of these columns."""
+    complete = np.ones(len(table), bool)
+    for name in (column(table, each) for each in names):
+        complete &= table.filled(name)
+        if not data.skip_incomplete:
+            table.refuse(
+                ~complete, name, "is empty. Fill it in, or set data.skip_incomplete = true"
+            )
+    return table if complete.all() else table.where(complete)
+
+
+def _labels(table: Table, name: str) -> NDArray[np.str_]:
+    codes, labels = table.codes(name)
+    too_long = np.array([len(label) > MAX_LABEL_CHARACTERS for label in labels], bool)
+    table.refuse(too_long[codes], name, f"is past the limit of {MAX_LABEL_CHARACTERS} characters")
+    return np.array(labels, str)[codes]
 
 
 def _is_classification(table: Table, target: str, data: Data) -> bool:

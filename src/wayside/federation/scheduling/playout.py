@@ -17,7 +17,7 @@ POWER_UPDATES = 8
 
 
 @dataclass
-class Tally:
+class Usage:
     """What a round has used so far. The arrays are by vehicle."""
 
     radio_j: Floats
@@ -39,7 +39,7 @@ class Playout:
         self.clock_s = np.zeros_like(plan.rsu_s)
         self.ratio = np.zeros(len(chosen))
         """The share of each vehicle's samples that its RSU has."""
-        self.tally = Tally(np.zeros(len(chosen)), np.zeros(len(chosen)))
+        self.usage = Usage(np.zeros(len(chosen)), np.zeros(len(chosen)))
 
     def offload(self) -> None:
         """Send public samples. A vehicle keeps those that do not arrive, and trains on them."""
@@ -63,13 +63,13 @@ class Playout:
         heard["power_w"] = rsu_power_w
         self._links.carry(heard)
         has_model = heard["dropout"] == Dropout.NONE
-        self.tally.broadcast_s += float((self._latest(heard["clock_s"]) - self.clock_s).sum())
+        self.usage.broadcast_s += float((self._latest(heard["clock_s"]) - self.clock_s).sum())
         own_s = problem.download_s[np.arange(len(plan.rsu)), plan.rsu]
         broadcast_end_s = self._latest(np.minimum(now_s + own_s, limit_s))  # at the weakest's rate
         begin_s = np.maximum(heard["clock_s"], broadcast_end_s[plan.rsu])
 
         train_s = has_model * (1 - self.ratio) * fleet["cycles"] / fleet["cpu_hz"]
-        self.tally.train_s += np.minimum(train_s, limit_s - begin_s)
+        self.usage.train_s += np.minimum(train_s, limit_s - begin_s)
         ready_s = np.minimum(begin_s + train_s, limit_s)
         give_up_s = np.where(has_model, limit_s, ready_s)
         sent = self._send(fleet["upload_bits"], ready_s, give_up_s, plan.edge_s)
@@ -94,9 +94,9 @@ class Playout:
             now_s = float(before_s[under_way].min())
             self._control_power(sent, now_s)
             self._links.carry(sent, now_s + interval_s)
-            self.tally.radio_j += sent["power_w"] * (sent["clock_s"] - before_s)
-        self.tally.due_bits += float(bits.sum())
-        self.tally.arrived_bits += float((bits - sent["bits"]).sum())
+            self.usage.radio_j += sent["power_w"] * (sent["clock_s"] - before_s)
+        self.usage.due_bits += float(bits.sum())
+        self.usage.arrived_bits += float((bits - sent["bits"]).sum())
         return sent
 
     def _control_power(self, sent: Table[Transfer], now_s: float) -> None:

@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
 from wayside.errors import InputError
-from wayside.federation.scheduling.fleet import Fleet
+from wayside.federation.limits import MAX_ROUND_S, require_at_most
 from wayside.federation.scheduling.links import Links
 from wayside.federation.scheduling.playout import Playout
 from wayside.federation.scheduling.problem import Problem, Vehicle
 from wayside.federation.scheduling.records import RoundOutcome, Work
 from wayside.federation.scheduling.scheduler import schedule, with_backhaul
 from wayside.federation.scheduling.settings import Scheduling
+from wayside.federation.scheduling.trips import Trips
 from wayside.jit import Floats, Ints
 from wayside.scenario.stage import ScenarioSource, Stage
 
@@ -41,7 +42,7 @@ class Roads:
         self.rsus = len(stage.sites)
         if not self.rsus:
             raise InputError("scenario: federated rounds need an RSU. Raise its rsus.count.")
-        self._fleet = Fleet(stage, vehicles, seed)
+        self._trips = Trips(stage, vehicles, seed)
         self._sites = KDTree(np.column_stack([stage.sites.x_m, stage.sites.y_m]))
         rng = np.random.default_rng([seed, self.rsus])
         rsus = stage.scenario.rsus
@@ -51,14 +52,14 @@ class Roads:
 
     def reach(self, time_s: float) -> Ints:
         """Each vehicle's nearest RSU, or -1 if it is off the road or none is in range."""
-        everyone = np.arange(len(self._fleet))
-        x_m, y_m, present = self._fleet.drives(everyone, time_s).after(everyone, np.zeros(1))
+        everyone = np.arange(len(self._trips))
+        x_m, y_m, present = self._trips.drives(everyone, time_s).after(everyone, np.zeros(1))
         ground_m, nearest = self._sites.query(np.column_stack([x_m, y_m]))
         return np.where(present & (ground_m <= self._stage.scenario.rsus.range_m), nearest, -1)
 
     def wait(self, time_s: float, at_least: int, among: NDArray[np.bool_] | None = None) -> float:
         """The first time from `time_s` on with `at_least` vehicles, of those `among`, in reach."""
-        horizon_s = 3 * float(self._fleet.trip_s.max())
+        horizon_s = 3 * float(self._trips.trip_s.max())
         step_s = max(self._stage.scenario.rsus.control_s, horizon_s / _MOST_LOOKS)
         most = 0
         for look in range(math.ceil(horizon_s / step_s) + 1):
@@ -75,9 +76,16 @@ class Roads:
     def play(self, round_number: int, time_s: float, chosen: ArrayLike, work: Work) -> RoundOutcome:
         """Schedule and run a round that starts at `time_s`, with `chosen` vehicles in reach."""
         chosen, method = np.asarray(chosen, np.int64), self._settings.method
-        links = Links(self._stage, self._seed, self._fleet.drives(chosen, time_s), time_s)
+        links = Links(self._stage, self._seed, self._trips.drives(chosen, time_s), time_s)
         problem = self._problem(links, chosen, work)
         plan = schedule(problem, method, [self._seed, round_number])
+
+        require_at_most(
+            MAX_ROUND_S,
+            plan.round_s,
+            "scenario: a round would take {} s on these roads",
+            "Train a smaller model, or raise the bandwidth, the power or the vehicles' CPUs.",
+        )
 
         playout = Playout(problem, plan, links, self._settings, chosen)
         playout.offload()
@@ -85,7 +93,7 @@ class Roads:
         dropouts = np.array(
             [playout.edge_round(work.download_bits, rsu_power_w) for _ in range(work.edge_rounds)]
         )
-        public_share, tally = problem.vehicles["public_share"], playout.tally
+        public_share, usage = problem.vehicles["public_share"], playout.usage
         return RoundOutcome(
             rsu=plan.rsu,
             delivered=dropouts == 0,
@@ -94,7 +102,7 @@ class Roads:
             duration_s=float(with_backhaul(problem, method, playout.clock_s).max()),
             planned_s=plan.round_s,
             energy_j=self._energy_j(playout, chosen, plan.rsu, work),
-            packet_loss=1 - tally.arrived_bits / tally.due_bits if tally.due_bits else 0.0,
+            packet_loss=1 - usage.arrived_bits / usage.due_bits if usage.due_bits else 0.0,
         )
 
     def _problem(self, links: Links, chosen: Ints, work: Work) -> Problem:
@@ -102,14 +110,14 @@ class Roads:
         scenario = self._stage.scenario
         samples = np.asarray(work.samples, np.float64)
         public_share = np.minimum(work.public_samples, samples) / np.where(samples > 0, samples, 1)
-        cap_w = self._fleet.tx_power_w[chosen]
+        cap_w = self._trips.tx_power_w[chosen]
         vehicles = Vehicle.table(
             len(chosen),
             upload_bits=work.upload_bits,
             data_bits=samples * work.sample_bits,
             cycles=samples * work.flops_per_sample / self._settings.flops_per_cycle,
             public_share=public_share,
-            cpu_hz=self._fleet.cpu_hz[chosen],
+            cpu_hz=self._trips.cpu_hz[chosen],
             cap_w=cap_w,
         )
         rsus, now_s = np.arange(self.rsus), np.zeros(1)
@@ -130,13 +138,13 @@ class Roads:
         )
 
     def _energy_j(self, playout: Playout, chosen: Ints, rsu: Ints, work: Work) -> dict[str, float]:
-        rsus, cloud, tally = self._stage.scenario.rsus, self._stage.scenario.cloud, playout.tally
-        onboard_j: Floats = tally.radio_j + tally.train_s * self._fleet.compute_power_w[chosen]
+        rsus, cloud, usage = self._stage.scenario.rsus, self._stage.scenario.cloud, playout.usage
+        onboard_j: Floats = usage.radio_j + usage.train_s * self._trips.compute_power_w[chosen]
         adding_s = AGGREGATION_CYCLES_PER_BIT * np.asarray(work.upload_bits) / self._core_hz[rsu]
         core_s = work.edge_rounds * (adding_s.sum() + (playout.rsu_cycles() / self._core_hz).sum())
         cloud_cycles = AGGREGATION_CYCLES_PER_BIT * work.rsu_upload_bits * len(np.unique(rsu))
         return {
             "vehicle": float(onboard_j.sum()),
-            "rsu": float(tally.broadcast_s * rsus.tx_power_w + core_s * rsus.compute_power_w),
+            "rsu": float(usage.broadcast_s * rsus.tx_power_w + core_s * rsus.compute_power_w),
             "cloud": cloud_cycles / (1e9 * cloud.cpu_ghz) * cloud.compute_power_w,
         }

@@ -36,7 +36,7 @@ class Drives(NamedTuple):
         return *self.trace.locate(np.maximum(stint, 0), time_s), present
 
 
-class Fleet:
+class Trips:
     """`vehicles` are ids in the trace, or how many to pick from it."""
 
     def __init__(self, stage: Stage, vehicles: int | Sequence[str], seed: int) -> None:

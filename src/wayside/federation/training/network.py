@@ -14,7 +14,7 @@ from wayside.federation.samples import FleetData, Samples
 from wayside.federation.training import layers
 from wayside.federation.training.torch_state import full_precision
 
-_FRONT_BATCH = 32
+_FRONT_BATCH, _FRONT_VALUES = 32, 2**16
 _PREDICT_BATCH = 256
 
 
@@ -77,8 +77,9 @@ class Network:
         if isinstance(self.front, nn.Sequential) and len(self.front):
             first = self.front(x.new_zeros((1, *x.shape[1:])))
             features = first.new_empty((len(x), *first.shape[1:]))
-            for start in range(0, len(x), _FRONT_BATCH):
-                rows = slice(start, start + _FRONT_BATCH)
+            batch = max(_FRONT_BATCH, _FRONT_VALUES // first.numel())
+            for start in range(0, len(x), batch):
+                rows = slice(start, start + batch)
                 features[rows] = self.front(x[rows])
             x = features
         return Samples(x, samples.y.to(self.device))
@@ -86,14 +87,18 @@ class Network:
     def losses(self, output: Tensor, y: Tensor) -> Tensor:
         """Each record's cross-entropy, or its absolute error over the public targets' spread."""
         if self._target_scale is None:
-            return functional.cross_entropy(output, y, reduction="none")
-        return ((output - y).abs() / self._target_scale).mean(-1)
+            return functional.cross_entropy(output.reshape(len(y), -1), y, reduction="none")
+        return ((output.reshape(y.shape) - y).abs() / self._target_scale).mean(-1)
 
     @torch.no_grad()
     def predict(self, weights: Tensor, x: Tensor) -> Tensor:
         state = self.split(weights)
-        batches = torch.split(x, _PREDICT_BATCH)
-        return torch.cat([functional_call(self.body, state, batch) for batch in batches])
+        return torch.cat(
+            [
+                functional_call(self.body, state, batch).reshape(len(batch), -1)
+                for batch in torch.split(x, _PREDICT_BATCH)
+            ]
+        )
 
     def loss(self, weights: Tensor, samples: Samples) -> float:
         return float(self.losses(self.predict(weights, samples.x), samples.y).mean())
