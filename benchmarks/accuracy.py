@@ -60,7 +60,7 @@ def other_jobs():
     yield job, f"{run.summary['accuracy']:.1%} right", duration(clock.cpu_s)
 
     run, clock = timed(wayside.federate)
-    error = 'Off by {mae:.2f} m/s; "same as now" by {same_as_now_mae:.2f}'.format(**run.summary)
+    error = 'Off by {mae:.2f} m/s; "same as now" by {baseline[value]:.2f}'.format(**run.summary)
     yield "`city-speeds`, the default job: epsilon 2 by vehicle", error, duration(clock.cpu_s)
 
 
@@ -69,7 +69,7 @@ def speeds():
     file = shared("data/la-speeds/los_speed.csv")
     series = {"data.kind": "series", "data.path": file, "data.public_test": 0.2}
     plain = load(series | CLEAR | {"privacy.epsilon": math.inf})
-    yield '"Same as now"', f"{plain.same_as_now_mae:.3f}"
+    yield '"Same as now"', f"{plain.baseline.value:.3f}"
     yield "Without privacy", f"{mean('mae', plain, {}, runs=1):.3f}"
     for unit in ("record", "vehicle"):
         setup = load(series | {"privacy.unit": unit})

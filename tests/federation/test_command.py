@@ -59,7 +59,7 @@ def test_the_default_job_beats_same_as_now(wayside, tmp_path):
     quick = "--set", "training.rounds=8", "--set", "fleet.participation=0.12"
     outcome = wayside("federate", "--out", "run", *quick, "--set", "privacy.epsilon=4")
     summary = json.loads((tmp_path / "run/summary.json").read_bytes())
-    assert summary["mae"] < summary["same_as_now_mae"]
+    assert summary["mae"] < summary["baseline"]["value"]
     assert "same as now" in outcome.out
     assert "all of any one vehicle's records" in summary["guarantee"]
     assert "the 10% of the data that the job marks public" in summary["guarantee"]
@@ -73,7 +73,7 @@ def test_the_forecaster_beats_same_as_now_on_los_angeles_speeds(shared, tmp_path
     settings = series | {"data.public_test": 0.2, "training.rounds": 20}
     settings["privacy.repeatable_noise"] = True
     summary = federate(tmp_path / "job.toml", settings, out=tmp_path / "run").summary
-    assert summary["mae"] < summary["same_as_now_mae"]
+    assert summary["mae"] < summary["baseline"]["value"]
 
 
 def test_python_users_bring_a_module_and_datasets(tmp_path, blobs):
@@ -252,6 +252,7 @@ def test_a_run_whose_sums_are_all_spoilt_stops_fails_and_keeps_the_earlier_model
     assert "Set aggregation.group_size" in outcome.err
     summary = json.loads((tmp_path / "run/summary.json").read_bytes())
     assert "learned nothing" in summary["failure"]
+    assert "This run failed" in (tmp_path / "run/report.html").read_text()
     assert summary["rounds"] == summary["mechanism"]["steps"] == 20
     assert [kept.read_bytes() for kept in tmp_path.glob("run/model.*.safetensors")] == [model]
     mend = "--set=aggregation.group_size=3", "--set=fleet.vehicles=6", "--set=training.rounds=21"

@@ -95,10 +95,6 @@ class Setup:
         """The public records that the results are measured on."""
         return self.data.test if self.job.data.measure_on == "test" else self.data.validation
 
-    @property
-    def same_as_now_mae(self) -> float:
-        return self.baseline.value
-
     def with_settings(self, overrides: config.Overrides) -> "Setup":
         """The same records and first model under other training, privacy or defence settings."""
         job = config.override(self.job, overrides)

@@ -58,8 +58,6 @@ def summarise(
         summary["classes"] = list(data.classes)
     if data.features:
         summary["features"] = list(data.features)
-    if data.series:
-        summary["same_as_now_mae"] = setup.baseline.value
     if setup.stage:
         summary["simulated_s"] = progress.time_s
         summary["energy_j"] = {tier: rounds[f"{tier}_energy_j"].sum() for tier in TIERS}

@@ -44,15 +44,19 @@ def write_report(folder: Path) -> None:
 
 def finding(summary: dict[str, Any]) -> str:
     """How good the model is, in a sentence."""
+    if "failure" in summary:
+        return f"This run failed. {summary['failure']}"
     where = f"on the public {summary['measured_on']} set"
+    guess, baseline = f'the guess "{summary["baseline"]["name"]}"', summary["baseline"]["value"]
     if "accuracy" in summary:
-        return f"The model is right on {summary['accuracy']:.2%} of the records {where}."
-    sentence = f"The model's mean absolute error {where} is {summary['mae']:.4g}"
-    if not (baseline := summary.get("same_as_now_mae")):
-        return f"{sentence}."
-    change = summary["mae"] / baseline - 1
-    side = "below" if change < 0 else "above"
-    return f'{sentence}, {abs(change):.1%} {side} the {baseline:.4g} of "same as now".'
+        return (
+            f"The model is right on {summary['accuracy']:.2%} of the records {where}; "
+            f"{guess} is on {baseline:.2%}."
+        )
+    return (
+        f"The model's mean absolute error {where} is {summary['mae']:.4g}; "
+        f"that of {guess} is {baseline:.4g}."
+    )
 
 
 def facts(summary: dict[str, Any]) -> dict[str, str]:
@@ -65,6 +69,8 @@ def facts(summary: dict[str, Any]) -> dict[str, str]:
         "Protection": summary["protection"],
         "Uploads": f"{uploads['accepted']:,} of {sum(uploads.values()):,} used",
     }
+    if earlier := summary.get("earlier_runs"):
+        found["Epsilon"] += f" for this run, after {len(earlier)} more in this folder"
     if "simulated_s" in summary:
         found["Road time"] = f"{summary['simulated_s']:,.1f} s"
     return found
@@ -79,8 +85,8 @@ def _learning(summary: dict[str, Any], rounds: pl.DataFrame) -> list[Block]:
     def against(column: str, name: str, x_title: str) -> Figure:
         x = measured[column].to_list()
         traces = [line("Federated model", x, measured["metric"].to_list(), PALETTE[0])]
-        if "same_as_now_mae" in summary:
-            traces.append(line("Same as now", x, [summary["same_as_now_mae"]] * len(x), MUTED))
+        baseline = summary["baseline"]
+        traces.append(line(baseline["name"].capitalize(), x, [baseline["value"]] * len(x), MUTED))
         return Figure(f"{title} by {name}", traces, {"xaxis": axis(x_title), "yaxis": y_axis})
 
     by_round = against("round", "round", "Round")

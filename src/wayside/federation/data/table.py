@@ -10,7 +10,7 @@ from wayside.errors import InputError
 from wayside.federation.data.source import Records, Source, checked
 from wayside.federation.job import Data
 from wayside.federation.limits import MAX_LABEL_CHARACTERS
-from wayside.tables import Table, plain_name, read_table
+from wayside.tables import Table, read_table
 
 _LARGEST = 1e38
 """Models work in single precision."""
@@ -19,7 +19,8 @@ _LARGEST = 1e38
 def read_rows(file: Path, data: Data) -> Source:
     """A record for each row of `file`, and a test record for each of `data.test_path`."""
     table = read_table(file)
-    target, owner = column(table, str(data.target)), data.owner and column(table, data.owner)
+    table.warn_of_repeats("Privacy by record covers each copy, not all of them together")
+    target, owner = table.column(str(data.target)), data.owner and table.column(data.owner)
     features = value_columns(table, data, besides=[target, owner])
     if target in features:
         raise InputError(f"{file}: the target, {target}, cannot be among data.features")
@@ -27,8 +28,8 @@ def read_rows(file: Path, data: Data) -> Source:
     classify = _is_classification(table, target, data)
 
     def records(table: Table, owner: str | None) -> Records:
-        x = np.stack([values(table, column(table, name), data) for name in features], axis=1)
-        name = column(table, target)
+        x = np.stack([values(table, table.column(name), data) for name in features], axis=1)
+        name = table.column(target)
         y = _labels(table, name) if classify else _singles(table, name)
         return checked(str(table.path), x, y, _labels(table, owner) if owner else None)
 
@@ -38,19 +39,10 @@ def read_rows(file: Path, data: Data) -> Source:
     return Source(records(table, owner), test, features=tuple(features))
 
 
-def column(table: Table, name: str) -> str:
-    """The table's own spelling of `name`."""
-    alike = [each for each in table.names if plain_name(each) == plain_name(name)]
-    if len(alike) == 1:
-        return alike[0]
-    table.require(name)
-    return name
-
-
 def value_columns(table: Table, data: Data, besides: Collection[str | None]) -> list[str]:
     """The columns that `data.features` names, or else all but `besides`."""
     if data.features:
-        return [column(table, name) for name in data.features]
+        return [table.column(name) for name in data.features]
     names = [name for name in table.names if name not in besides]
     if not names:
         raise InputError(f"{table.path}: there is no column of values to learn from")
@@ -74,7 +66,7 @@ def _singles(table: Table, name: str) -> NDArray[np.float32]:
 def _complete(table: Table, names: list[str], data: Data) -> Table:
     """The rows that have a value in each of these columns."""
     complete = np.ones(len(table), bool)
-    for name in (column(table, each) for each in names):
+    for name in (table.column(each) for each in names):
         complete &= table.filled(name)
         if not data.skip_incomplete:
             table.refuse(

@@ -7,11 +7,9 @@ from typing import Any, Self
 from wayside import config
 from wayside.errors import InputError
 from wayside.federation.data import load_data
-from wayside.federation.data.table import column, value_columns
 from wayside.federation.job import Data, Job
 from wayside.federation.samples import FleetData, Samples
 from wayside.federation.setup import Setup
-from wayside.tables import read_table
 
 
 class RemoteSetup(Setup):
@@ -56,11 +54,8 @@ def read_public(job: Job, devices: int) -> FleetData:
 def layout_of(data: Data, public: FleetData) -> dict[str, Any]:
     """The keys of `[data]` that say what a record means, leaving nothing to a file's order."""
     layout: dict[str, Any] = {"kind": data.kind}
-    if data.kind == "table" and data.path:
-        table = read_table(data.path)
-        target, owner = column(table, str(data.target)), data.owner and column(table, data.owner)
-        layout["target"] = target
-        layout["features"] = value_columns(table, data, besides=[target, owner])
+    if data.kind == "table":
+        layout |= {"target": data.target, "features": list(public.features)}
         layout["task"] = "classify" if public.classes else "regress"
     if data.kind == "series":
         layout |= {"history": data.history, "horizon": data.horizon}
