@@ -77,6 +77,7 @@ def test_overlapping_windows_are_counted_before_they_are_cut(tmp_path):
         ({"training__rounds": 10**6}, "training.rounds"),
         ({"training__sampling_rate": 1e-9}, "training.sampling_rate"),
         ({"privacy__epsilon": 1e-9}, "between 0.001 and 100"),
+        ({"privacy__clip": 1e-30}, "privacy.clip"),
         ({"privacy__epsilon": 101}, "between 0.001 and 100"),
         ({"training__rounds": 2000, "training__local_steps": 100}, "200,000 noised steps"),
         (

@@ -332,7 +332,6 @@ def test_a_strict_device_leaves_the_others_to_it(bench):
         ({"privacy__epsilon": float("inf")}, "the job has no noise"),
         ({"privacy__unit": "vehicle"}, "the job has privacy by vehicle"),
         ({"privacy__noise": "shared"}, 'limits.noise is "local"'),
-        ({"privacy__clip": 1e-30}, "privacy.clip is under"),
         ({"training__sampling_rate": 0.5}, "limits.sampling_rate is 0.07"),
         ({"data__features": ["kg", "km"]}, "data.features is not the job's"),
     ],

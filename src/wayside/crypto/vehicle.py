@@ -54,6 +54,11 @@ class Vehicle:
         self._progress = _Progress()
         self._plan: SumPlan | None = None
 
+    @property
+    def last_sum(self) -> int:
+        """The number of the latest sum that it has joined, or -1."""
+        return self._progress.number
+
     def state(self) -> bytes:
         return self._progress.encode()
 

@@ -57,7 +57,7 @@ def test_a_job_on_a_cluster_gives_the_same_model_though_a_worker_dies(job, clust
     spread = federate(job, scheduler=cluster.scheduler_address, out=tmp_path / "spread")
     assert not (tmp_path / "curse").exists()
     assert spread.summary == alone.summary
-    models = [(each.path / "model.safetensors").read_bytes() for each in (alone, spread)]
+    models = [(each.folder / "model.safetensors").read_bytes() for each in (alone, spread)]
     assert models[0] == models[1]
 
 

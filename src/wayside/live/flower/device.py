@@ -17,7 +17,7 @@ from wayside import config
 from wayside.config import Section
 from wayside.crypto.errors import ProtocolError
 from wayside.crypto.identity import Identity
-from wayside.crypto.vehicle import StoredState, Vehicle
+from wayside.crypto.vehicle import Vehicle
 from wayside.errors import InputError, printable
 from wayside.federation.data import load_own
 from wayside.federation.job import BUILT_IN_MODELS, Data, Job, Model
@@ -142,7 +142,7 @@ class Device:
             vehicle=self.number,
             signature=self._identity.sign(greeting_statement(challenge)),
             records=self._count,
-            last_sum=StoredState.model_validate_json(self._vehicle.state()).number,
+            last_sum=self._vehicle.last_sum,
         ).pack()
 
     def _brief(self, request: bytes) -> bytes:
