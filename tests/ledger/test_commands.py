@@ -222,10 +222,10 @@ def test_bad_input_exits_with_2(wayside, out, arguments, message):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ({"node": "http://127.0.0.1:1"}, "node needs key_file"),
-        ({"node": "127.0.0.1:1"}, "should give a URL"),
-        ({"ipfs": "http://127.0.0.1:1/token"}, "env:NAME"),
-        ({"ipfs": "http://user:token@127.0.0.1:1"}, "env:NAME"),
+        ({"node": "http://node.invalid"}, "node needs key_file"),
+        ({"node": "node.invalid"}, "should give a URL"),
+        ({"ipfs": "http://node.invalid/token"}, "env:NAME"),
+        ({"ipfs": "http://user:token@node.invalid"}, "env:NAME"),
         ({"ipfs": "http://user:token@[::1"}, "should give a URL"),
         ({"ipfs": "http://127.0.0.1:port"}, "should give a URL"),
         ({"pool_wei": 0}, "greater than or equal to 1"),

@@ -100,6 +100,12 @@ async def test_oversized_bodies_are_refused_before_they_are_read(site):
         assert b" 413 " in await status_line(site.url, tls, Role.CONTROLLER, chunked + bytes(2**15))
 
 
+async def test_a_length_may_be_padded_with_any_number_of_zeros(site):
+    tls = Credentials(site.identity("vehicle", "car")).client_tls()
+    padded = b"GET /v1/servers HTTP/1.1\r\nContent-Length: %s\r\n\r\n" % (b"0" * 5000)
+    assert b" 200 " in await status_line(site.url, tls, Role.CONTROLLER, padded)
+
+
 async def test_a_head_that_never_ends_is_cut_off(site):
     tls = Credentials(site.identity("vehicle", "car")).client_tls()
     for start in (b"GET /", b"GET /openapi.json HTTP/1.1\r\nPadding: "):

@@ -1,6 +1,6 @@
 """Calling the controller and the edge servers.
 
-It uses aiohttp, since httpx's asynchronous pool slows down as calls under way add up.
+It uses aiohttp: httpx takes several times the CPU for a call, and more as calls under way add up.
 """
 
 import asyncio

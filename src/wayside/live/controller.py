@@ -37,6 +37,7 @@ from wayside.policies.registry import PolicyMaker, find_policy
 from wayside.progress import progress, stderr
 from wayside.scenario.stage import ScenarioSource, Stage
 from wayside.scenario.traces.coordinates import MAX_REACH_M
+from wayside.sim.observation import reset
 from wayside.sim.targets import KIND_NAMES, KIND_OF_TARGET
 
 MAX_VEHICLES = 1_000_000
@@ -100,7 +101,7 @@ class Controller(Collector):
         with progress("Compiling the controller"):
             compile_steps(Network(stage, 1, seed), make())
         self.network, chooser = Network(stage, vehicles, seed), make()
-        getattr(chooser, "reset", lambda _: None)(seed)
+        reset(chooser, seed)
 
         service = self.service = Service("Wayside controller", credentials)
         body = {

@@ -169,8 +169,7 @@ def book(world: World, desk: Desk, seen: Observation) -> None:
         task, sent_s, before = seen.tasks[index], world.clock.now_s, NONE
         for row in range(task.first, task.first + task.count):
             fragment, target = seen.fragments[row], desk.target[row]
-            known = 0 <= target < TARGETS and 0.25 <= desk.speed[row] <= 1
-            if not (known and fragment.allowed >> target & 1):
+            if not fragment.allowed >> target & 1:
                 target, desk.speed[row] = LOCAL, 1.0
                 desk.tray.forbidden += 1
             desk.placed[target] += 1

@@ -136,7 +136,7 @@ class Service:
 def declared_bytes(scope: Scope) -> int | None:
     for name, value in scope["headers"]:
         if name == b"content-length":
-            return int(value)
+            return int(value.strip().lstrip(b"0") or 0)  # `int` refuses thousands of zeros
     return None
 
 

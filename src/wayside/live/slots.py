@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from wayside.live.messages import NO_CONTENT, Ask
 from wayside.live.network import SLOT_FRAGMENTS, Network
 from wayside.live.service import RefusalError
 from wayside.progress import warn
+from wayside.sim.decision import spell_out
 from wayside.sim.observation import Decision, Observation, Policy
 
 MAX_WAITING = 4096
@@ -45,7 +45,7 @@ class Slots:
         self._note_time, self._thread = note_time, ThreadPoolExecutor(1, "wayside-policy")
         self._waiting: deque[_Waiting] = deque()
         self._running: asyncio.Task[None] | None = None
-        self._failure = ""
+        self._failure: str | None = None
 
     @property
     def now_s(self) -> float:
@@ -87,10 +87,10 @@ class Slots:
             loop = asyncio.get_running_loop()
             decision = await loop.run_in_executor(self._thread, self._policy.decide, seen)
             answers = self._answers(tasks, _book(self._network, seen, decision))
-        except Exception:  # a user's policy may raise anything, and vehicles must hear of it
-            if self._failure != (failure := traceback.format_exc()):
-                warn(f"The policy failed, so its tasks run on board.\n{failure}")
-            self._failure = failure
+        except Exception as error:  # whatever a policy raises, vehicles must hear of it
+            if self._failure != str(error):
+                warn(f"A slot's tasks run on board. {error}")
+            self._failure = str(error)
         for task, answer in zip(tasks, answers, strict=True):
             if not task.answer.done():
                 task.answer.set_result(answer)
@@ -134,11 +134,7 @@ def _laid_out(ask: Ask, row: int, now_s: float) -> list[float]:
 
 def _book(network: Network, seen: Observation, decision: Decision | ArrayLike) -> list[bool]:
     """Leave a decision's servers on the desk, and give its admissions."""
-    target, speed, admit = decision if isinstance(decision, Decision) else Decision(decision)
     rows, table = len(seen), network.desk
-    np.copyto(table.target[:rows], target)
-    table.speed[:rows] = speed
+    spell_out(decision, table.target[:rows], table.speed[:rows], admit := np.empty(rows, int))
     desk.book(network.world, table, seen)
-    if isinstance(admit, bool):
-        return [admit] * rows
-    return [bool(each) for each in np.broadcast_to(admit, rows)]
+    return list(map(bool, admit.tolist()))

@@ -61,7 +61,8 @@ class Vehicle:
         self._core, self._link = Cores(functions, 1, 1e9 * cpu_ghz), link or Direct()
         store = Path(identity, "budget.sqlite") if budget is None else Path(budget)
         self.protector = Protector(scenario, classifier, store, self._credentials.holder.name)
-        self._room, self._ask_from_s, self._introduced = queue, 0.0, False
+        self._room, self._introduced = queue, False
+        self._ask_from_s, self._trouble = 0.0, ""  # after the controller's last failure
 
     async def __aenter__(self) -> Self:
         self._client = Client(self._credentials, self._controller)
@@ -122,7 +123,7 @@ class Vehicle:
     async def _ask(self, parts: list[Part], released_s: float, due_s: float) -> Placement:
         now_s, here = time.monotonic(), locate(self._position, self._client.crs)
         if now_s < self._ask_from_s:
-            raise CallError("unreachable", "The controller has just failed.")
+            raise CallError("unreachable", f"A moment ago: {self._trouble}")
         ask = Ask(
             x_m=here.x_m,
             y_m=here.y_m,
@@ -147,8 +148,8 @@ class Vehicle:
                 placement = await self._client.ask("/v1/place", ask, Placement)
         except TimeoutError:
             raise CallError("unreachable", "The controller did not answer in time.") from None
-        except CallError:
-            self._ask_from_s = time.monotonic() + _PAUSE_S
+        except CallError as error:
+            self._ask_from_s, self._trouble = time.monotonic() + _PAUSE_S, str(error)
             raise
         if any(len(each) != len(parts) for _, each in placement if isinstance(each, list)):
             raise CallError("malformed", "The controller answered for another task.")

@@ -30,9 +30,10 @@ class Limits(Section):
     delta: Annotated[float, Field(ge=1e-12, lt=1, strict=True)]
     """The chance that the bound fails."""
     unit: Literal["record", "vehicle"]
-    """What epsilon protects."""
+    """What epsilon protects. A job that protects another unit is refused."""
     steps: PositiveCount
-    """The noised releases that the budget is spread over. This sets the least noise."""
+    """The noised releases that the budget is spread over, in all runs. A job needs enough noise
+    to keep that many within `epsilon` and `delta`."""
     sampling_rate: Share
     """The greatest chance that a record is in a batch. 1 where the unit is the vehicle."""
     noise: Literal["local", "shared"] = "local"
@@ -40,7 +41,8 @@ class Limits(Section):
     colluders: Count = 0
     """Shared noise must withstand at least this many."""
     smallest_cohort: Annotated[int, Field(ge=MIN_SURVIVORS, strict=True)] = MIN_SURVIVORS
-    """The device joins no sum that could open with fewer vehicles than this."""
+    """The device joins no sum that could open with fewer vehicles than this. `enrol` sets it from
+    `--smallest-cohort`."""
 
     @classmethod
     def for_one_run(cls, privacy: Privacy, recipe: Recipe, smallest_cohort: int) -> Self:
