@@ -102,10 +102,17 @@ def test_a_fault_in_the_file_is_named_by_file_and_key(load, content, message):
     "assignment",
     [
         *("link.rate_mbps=0", "link.rat=1", "lnk.rate_mbps=1", "link.span_m=[1, 0]"),
-        *("link.table=", "link..table=1", "link.span_m[2]=1", "link.span_m[0]=0", "name[0]=a"),
+        *(
+            "link.table=",
+            "name=\udcaa",
+            "link..table=1",
+            "link.span_m[2]=1",
+            "link.span_m[0]=0",
+            "name[0]=a",
+        ),
         *("link.rate_mbps=1\nname='a'", "link.rate_mbps=" + "[" * 900, "a." * 2000 + "a=1"),
     ],
-    ids=lambda value: value[:20],
+    ids=lambda value: ascii(value[:20]),
 )
 def test_a_fault_in_an_override_is_not_blamed_on_the_file(load, assignment):
     with pytest.raises(InputError, match=r"^--set "):

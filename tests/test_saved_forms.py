@@ -54,7 +54,7 @@ def records(path):
     found = read_rows(
         path, Data(kind="table", path=path, target="kwh", owner="car", task="regress")
     ).private
-    return found.owners, found.x[:, 0], found.y.ravel()
+    return found.owner, found.x[:, 0], found.y.ravel()
 
 
 def series(path):

@@ -98,6 +98,8 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = map(str.strip, assignment.partition("="))
         if not (key and equals and text):
             raise InputError(f"--set {assignment:.200}: write it as section.key=VALUE")
+        if re.search("[\ud800-\udfff]", assignment):  # what Python makes of stray bytes
+            raise InputError(f"--set {assignment!a:.200}: this is not UTF-8 text")
         try:
             parsed = parse_toml(f"value = {text}")
         except InputError:

@@ -208,7 +208,20 @@ def test_what_the_csv_module_writes_is_read_back_in_blocks(read, rows, separator
     assert table.lines[-1] == len(rows) + 1 + sum(name.count("\n") for name, _ in rows[:-1])
 
 
-PIECES = ["id", "size", "time", *',;\t "\n\n\r#:.-/', "1", "23", "e9", "é", "2026-01-26", "10:00"]
+PIECES = [
+    "id",
+    "size",
+    "time",
+    *',;\t "\n\n\r#:.-/',
+    "1",
+    "23",
+    "e9",
+    "é",
+    "^a$",
+    "```",
+    "2026-01-26",
+    "10:00",
+]
 
 
 @given(
@@ -223,6 +236,11 @@ def test_any_text_gives_a_table_or_a_message(read, header, body, columns):
             for getter in (table.text, table.numbers, table.seconds):
                 with contextlib.suppress(InputError):
                     assert len(getter(name)) == len(table)
+
+
+def test_a_name_that_polars_would_take_for_a_pattern_is_refused(read):
+    with pytest.raises(InputError, match="is a pattern"):
+        read("a,^b$\n1,2\n", None)
 
 
 @pytest.mark.parametrize("content", [CLEAN, SAVED["parquet"]], ids=["csv", "parquet"])

@@ -146,6 +146,8 @@ def choose_columns(path: Path, names: Sequence[str], columns: Aliases | None) ->
             raise InputError(
                 f"{path}: two columns are called {names[found[0]]!r:.100}. Rename one."
             )
+        if re.fullmatch(r"(?s)\*|\^.*\$", name):  # Polars would take it to mean other columns
+            raise InputError(f"{path}: the column name {name!r:.100} is a pattern. Rename it.")
         if found:
             chosen[name] = found[0]
     return chosen
