@@ -82,9 +82,9 @@ def apply(rows):
     return [model, labelled(rows)], partial(wayside.apply_table, model, labelled(rows), "out.csv")
 
 
-def on_road(function, duration_s, *words):
+def on_road(function, settings, *words):
     def job(vehicles):
-        overrides = inputs.road(vehicles) | {"duration_s": duration_s}
+        overrides = inputs.road(vehicles) | settings
         call = partial(function, "highway", overrides=overrides)
         return ["highway", *words, *as_options(overrides)], call
 
@@ -148,7 +148,7 @@ def serve(rsus):
     function = partial(
         wayside.serve_controller, identity=own, listen=Listen(port=0, until_eof=True)
     )
-    return on_road(function, 120, "--identity", own, "--port", 0, "--until-eof")(50 * rsus)
+    return on_road(function, {}, "--identity", own, "--port", 0, "--until-eof")(50 * rsus)
 
 
 def testbed(duration_s):
@@ -184,11 +184,14 @@ def files():
 
 @table(*COLUMNS)
 def offloading():
-    train = partial(wayside.train, algorithm="ctma-ac")
-    yield from rows("compare", on_road(wayside.compare, 20), (10, 500, 5000), "vehicles")
-    yield from rows("train", on_road(train, 120, "--algo", "ctma-ac"), (10, 500, 5000), "vehicles")
+    train = on_road(partial(wayside.train, algorithm="ctma-ac"), {}, "--algo", "ctma-ac")
+    plan = on_road(wayside.plan, {"duration_s": 60, "plan.deadlines_met": 0.97})
+    yield from rows(
+        "compare", on_road(wayside.compare, {"duration_s": 20}), (10, 500, 5000), "vehicles"
+    )
+    yield from rows("train", train, (10, 500, 5000), "vehicles")
     yield from rows("study", study, (5, 200, 2000), "runs")
-    yield from rows("plan", on_road(wayside.plan, 60), (20, 100, 1000), "vehicles")
+    yield from rows("plan", plan, (50, 100, 1000), "vehicles")
 
 
 @table(*COLUMNS)
