@@ -9,7 +9,8 @@ from wayside.keys import tables_of
 from wayside.learning.settings import TrainingFile
 from wayside.live.flower.device import DeviceSettings
 from wayside.scenario.schema import Scenario
-from wayside.sim.observation import Route, SeenFragment, SeenServer, SeenTask
+from wayside.sim.observation import Route, SeenFragment, SeenServer, SeenTask, Slot
+from wayside.sim.rules import Rules
 from wayside.studies.study.schema import Study
 
 PAGE = Path(__file__).parents[1] / "docs" / "keys.md"
@@ -26,10 +27,12 @@ SAME_AS = {
     (DeviceSettings, "model"): "As [a job's](#model).",
 }
 RECORDS = {
-    "of_fragment": SeenFragment,
-    "of_task": SeenTask,
-    "of_route": Route,
-    "of_server": SeenServer,
+    "of_fragment(name)": SeenFragment,
+    "of_task(name)": SeenTask,
+    "of_route(name)": Route,
+    "of_server(name)": SeenServer,
+    "slot.NAME": Slot,
+    "rules.NAME": Rules,
 }
 
 
@@ -45,7 +48,7 @@ def key_rows(keys):
     for key in keys:
         entries = (key.default or "").splitlines()
         default = "<br>".join(f"`{cell(entry.strip())}`" for entry in entries)
-        yield f"| `{key.name}` | {default} | {cell(key.description)} |"
+        yield f"| `{key.name}` | {default} | {key.allowed} | {cell(key.description)} |"
 
 
 def file_blocks(title, model):
@@ -57,7 +60,8 @@ def file_blocks(title, model):
             continue
         yield table.description
         if table.keys:
-            yield "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *key_rows(table.keys)])
+            header = ["| Key | Default | Allowed | Meaning |", "|---|---|---|---|"]
+            yield "\n".join([*header, *key_rows(table.keys)])
 
 
 def observation_blocks():
@@ -66,7 +70,7 @@ def observation_blocks():
     for method, record in RECORDS.items():
         fields = re.findall(r"^    (\w+): (\w+)(?:  # (.*))?$", inspect.getsource(record), re.M)
         rows = [f"| `{name}` | {kind} | {cell(note)} |" for name, kind, note in fields]
-        yield f"### `seen.{method}(name)`"
+        yield f"### `seen.{method}`"
         yield record.__doc__
         yield "\n".join(["| Name | Type | Note |", "|---|---|---|", *rows])
 
@@ -76,7 +80,9 @@ def page():
     blocks = [
         "# Key reference",
         "Generated from the schemas by `scripts/make_key_reference.py`. Where a default is a pair, "
-        "give one number or a range to draw from.",
+        "give one number or a range to draw from. Where no upper limit is shown, counts go up to "
+        "10⁹, other numbers to 10¹⁵ and seeds to 2⁶³. [Limits](limits.md) has those on files and "
+        "on products of keys.",
         "\n".join(["| File | Read by |", "|---|---|", *readers]),
     ]
     for title, (model, _) in FILES.items():

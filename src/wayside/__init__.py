@@ -29,6 +29,7 @@ _HOMES = {
     "Simulation": "sim.simulation",
     "Observation": "sim.observation",
     "Decision": "sim.observation",
+    "Agent": "policies.learned.agent",
     "simulate": "policies.running",
     "estimate": "policies.estimate",
     "InputError": "errors",

@@ -4,9 +4,19 @@ import json
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_origin
 
-from wayside.config import Overrides, Section, section_in
+from pydantic import TypeAdapter
+
+from wayside.config import MAX_COUNT, Overrides, Section, section_in
+
+MAX_NUMBER, MAX_SEED = 1e15, 2**63
+_BOUNDS = {
+    "minimum": "from",
+    "exclusiveMinimum": "over",
+    "maximum": "up to",
+    "exclusiveMaximum": "under",
+}
 
 
 @dataclass(frozen=True)
@@ -14,6 +24,8 @@ class Key:
     name: str
     default: str | None
     """As TOML; `None` if the key has no default."""
+    allowed: str
+    """The choices or the range, without the upper limit that all numbers share."""
     description: str
 
 
@@ -38,13 +50,35 @@ def tables_of(model: type[Section], path: str = "", repeated: bool = False) -> I
             inner.append(tables_of(section, f"{path}.{name}".lstrip("."), is_list))
         if is_list or not section:
             default = None if field.is_required() else field.get_default(call_default_factory=True)
-            choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-            among = f" One of {', '.join(f'`{choice}`' for choice in choices)}." * bool(choices)
-            description = " ".join((field.description or "").split()) + among
-            keys.append(Key(name, None if default is None else as_toml(default), description))
+            schema = TypeAdapter(field.rebuild_annotation()).json_schema()
+            typed = None if default is None else as_toml(default)
+            description = " ".join((field.description or "").split())
+            keys.append(Key(name, typed, _allowed(schema), description))
     yield KeyTable(path, " ".join((model.__doc__ or "").split()), keys, repeated)
     for tables in inner:
         yield from tables
+
+
+def _allowed(schema: dict[str, Any]) -> str:
+    """What a JSON schema admits, in words."""
+    if choices := schema.get("enum"):
+        return ", ".join(f"`{choice}`" for choice in choices)
+    inner = [*schema.get("anyOf", ()), *schema.get("prefixItems", ()), schema.get("items")]
+    words = [_range(schema), *(_allowed(each) for each in inner if each)]
+    if "maxItems" in schema and "prefixItems" not in schema:
+        words.append(f"up to {schema['maxItems']:,} entries")
+    return "; ".join(dict.fromkeys(filter(None, words)))
+
+
+def _range(schema: dict[str, Any]) -> str:
+    bounds = {
+        word: f"{schema[key]:,.12g}"
+        for key, word in _BOUNDS.items()
+        if key in schema and schema[key] not in (MAX_COUNT, MAX_NUMBER, MAX_SEED)
+    }
+    if bounds.keys() == {"from", "up to"}:
+        return " to ".join(bounds.values())
+    return ", ".join(f"{word} {bound}" for word, bound in bounds.items())
 
 
 def as_toml(value: Any) -> str:
@@ -68,7 +102,7 @@ def commented_toml(model: type[Section], values: Overrides) -> str:
         lines += ["", f"[{table.path}]"] * bool(table.path) + _comment(table.description)
         for key in table.keys:
             dotted = f"{table.path}.{key.name}".lstrip(".")
-            lines += ["", *_comment(key.description)]
+            lines += ["", *_comment(key.description + f" ({key.allowed})" * bool(key.allowed))]
             if dotted in values:
                 lines.append(f"{key.name} = {as_toml(values[dotted])}")
             else:
