@@ -1,11 +1,14 @@
-"""Every reader of users' files, on the forms in which people save them."""
+"""Every reader of users' files, on the forms in which people save them, and on damage."""
 
+import contextlib
 import gzip
 import re
 from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from wayside import config
 from wayside.errors import InputError
@@ -126,6 +129,11 @@ REFUSED = {
 COUNTED = {tasks: "repeats an earlier", labelled: "repeats an earlier", delays: "", records: ""}
 
 
+def clean_text(read):
+    header, rows, _ = TABLES[read]
+    return "\n".join([header, *(",".join(map(str, row)) for row in rows)]) + "\n"
+
+
 def as_read(cell):
     return START_S + int(cell[-1]) if str(cell).startswith("2026") else cell
 
@@ -133,8 +141,8 @@ def as_read(cell):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("read", TABLES)
 def test_a_table_gives_the_clean_result_or_the_cause(tmp_path, capsys, read, form):
-    header, rows, expected = TABLES[read]
-    content = FORMS[form]("\n".join([header, *(",".join(map(str, row)) for row in rows)]) + "\n")
+    _, rows, expected = TABLES[read]
+    content = FORMS[form](clean_text(read))
     path = tmp_path / "table.csv"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     if (read, form) in REFUSED:
@@ -146,6 +154,23 @@ def test_a_table_gives_the_clean_result_or_the_cause(tmp_path, capsys, read, for
         expected = [(1.25, 0), (4.5, 1)] if read is labelled else [*expected, expected[-1]]
     assert sorted(zip(*read(path), strict=True)) == expected
     assert form != "repeated row" or COUNTED.get(read, "") in capsys.readouterr().err
+
+
+DAMAGE = st.sampled_from([*'",;\n\0 -.:é', "", "e308", "e-320", "nan", "9" * 30, "^a$"])
+
+
+@pytest.mark.parametrize("read", [sites, tasks, delays, labelled])
+@settings(max_examples=40)
+@given(place=st.integers(0, 400), length=st.integers(0, 4), piece=DAMAGE)
+def test_a_damaged_table_gives_finite_values_or_a_message(
+    tmp_path_factory, read, place, length, piece
+):
+    text, path = clean_text(read), tmp_path_factory.getbasetemp() / "damaged.csv"
+    place %= len(text)
+    path.write_text(text[:place] + piece + text[place + length :], encoding="utf-8")
+    with contextlib.suppress(InputError):
+        for column in map(np.asarray, read(path)):
+            assert column.dtype.kind == "U" or np.isfinite(column).all()
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,19 @@
+import contextlib
+import errno
 import json
+import os
+import re
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from wayside.errors import InputError
 from wayside.privacy.classifier import fit
+from wayside.privacy.classifier_file import TableClassifier
 from wayside.privacy.labelling import apply_table, fit_table
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "fragments.csv"
@@ -100,6 +108,8 @@ def test_a_bad_table_gets_a_clear_message(wayside, text, message):
         {"format": 2},
         {"priors": [1.0]},
         {"means": [[0.0], []]},
+        {"means": np.full((4, 4), 1e300).tolist()},
+        {"covariances": [(1e-300 * np.eye(4)).tolist()] * 4},
         {"levels": [3, 2, 1, 0]},
         {"covariances": np.zeros((4, 4, 4)).tolist()},
     ],
@@ -109,3 +119,41 @@ def test_a_damaged_classifier_is_refused(wayside, damage):
     result = wayside("classify", "apply", write(json.dumps(stored | damage), "c.json"), EXAMPLE)
     assert result.status == 2
     assert "c.json: this is not a classifier" in result.err
+
+
+def test_a_full_disk_keeps_the_earlier_file(wayside, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    write("mine", "classifier.json")
+    monkeypatch.setattr(os, "fsync", full)
+    result = wayside("classify", "fit", EXAMPLE, "--overwrite")
+    assert (result.status, "No space left" in result.err) == (2, True)
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [
+        ("classifier.json", "mine")
+    ]
+
+
+@given(place=st.integers(0, 200), value=st.sampled_from([0, -1, 5e-324, 1e-300, 1e12, 1e308]))
+def test_a_classifier_that_loads_gives_probabilities(stored, place, value):
+    """A NaN among them would make every fragment public."""
+    text = stored.read_text()
+    found = list(re.finditer(r"-?\d[\d.e-]*", text))
+    start, end = found[place % len(found)].span()
+    damaged = stored.with_name("damaged.json")
+    damaged.write_text(f"{text[:start]}{value}{text[end:]}")
+    with contextlib.suppress(InputError):
+        posterior = TableClassifier.load(damaged).classifier.posterior([[0] * 4, [-1e308] * 4])
+        assert posterior.sum(axis=1) == pytest.approx(1)
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    file = tmp_path_factory.mktemp("classifier") / "sound.json"
+    fit_table(EXAMPLE, file)
+    return file
+
+
+def test_too_many_covariances_are_refused():
+    with pytest.raises(InputError, match="past the limit"):
+        fit(np.zeros((10, 1000)), np.arange(10) // 2)

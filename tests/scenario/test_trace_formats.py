@@ -179,6 +179,7 @@ def test_xml_cut_anywhere_is_refused(read):
         ("<fcd-export></fcd-export>", "no vehicles"),
         (NS2[:-4], "line 12: .* cut off"),
         (NS2.replace("300 400 10", "300 nan 10"), "line 8"),
+        (NS2.replace("300 400 10", "300 4e99 10"), "line 8.*out of range"),
         (NS2.replace("$node_(1) set Y_ 7", ""), "node 1 has no starting point"),
         ("time,id,speed\n0,a,1\n", "no positions"),
         ("time;id;x;y;lane;edge\n0;a;1;2;;e\n", "pedestrian"),
@@ -190,8 +191,9 @@ def test_bad_traces_get_their_place_and_cause(read, content, message):
         read(content)
 
 
-def test_ns2_nodes_drive_to_their_destinations(read):
-    trace = read(NS2)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_ns2_nodes_drive_to_their_destinations(read, line_end):
+    trace = read(NS2.replace("\n", line_end))
     times_s = [0, 2, 7, 12, 14, 16, 30]
     assert np.column_stack(trace.locate(0, times_s)) == pytest.approx(
         np.array([(0, 0), (0, 0), (30, 40), (60, 80), (60, 40), (60, 0), (60, 0)])

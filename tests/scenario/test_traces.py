@@ -173,3 +173,30 @@ def test_a_cache_that_cannot_be_written_only_warns(write, entries, tmp_path, cap
     (tmp_path / "traces").write_text("in the way")
     assert read_trace(write(BOLOGNA), "degrees").samples == 2
     assert "could not be cached" in capsys.readouterr().err
+
+
+def test_an_entry_that_declares_fewer_samples_is_made_again(write, entries):
+    """Such an entry is never read to its end, where its checksum is."""
+    path = write([(time_s, "a", time_s, 0) for time_s in range(2000)])
+    read_trace(path)
+    (entry,) = entries()
+    entry.write_bytes(entry.read_bytes().replace(b"(2000,)", b"(1000,)"))
+    assert read_trace(path).samples == 2000
+
+
+def test_an_interrupted_entry_leaves_nothing(write, entries, monkeypatch):
+    def interrupted(file, **_):
+        file.write_bytes(b"half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(np, "savez", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        read_trace(write(BOLOGNA), "degrees")
+    assert entries() == []
+
+
+def test_a_spreadsheets_days_are_not_taken_for_seconds(write):
+    rows = [(46090.333333, "a", 500, 0), (46090.333391, "a", 510, 0)]
+    with pytest.raises(InputError, match="count of days"):
+        read_trace(write(rows))
+    assert read_trace(write(rows, "time_s,id,x,y")).origin_s == 46090.333333

@@ -3,7 +3,7 @@ import contextlib
 import csv
 import gzip
 import io
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime, time, timedelta, timezone
 
 import polars as pl
 import pytest
@@ -107,6 +107,8 @@ def test_the_header_is_found_by_shape_when_no_names_are_expected(read, content, 
         (parquet(size=[1.0])[:-9], "cut off"),
         (parquet(size=[1.0, None]), "row 2, column size: the cell is empty"),
         (parquet(size=[[1.0]]), "text or numbers"),
+        (parquet(size=[timedelta(1)]), "text or numbers"),
+        (parquet(size=pl.Series([2**31 - 1], dtype=pl.Int32).cast(pl.Date)), "years 1 to 9999"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
@@ -161,7 +163,8 @@ def test_spellings_of_one_instant(read, spelling):
 def test_clock_times_and_parquet_dates(read):
     assert read("id,time\na,00:01:02.5\na,1:00:00:01\n").seconds("time_s").tolist() == [62.5, 86401]
     zoned = pl.Series([datetime.fromtimestamp(INSTANT, UTC)]).dt.convert_time_zone("Asia/Tokyo")
-    assert read(parquet(time=zoned)).seconds("time_s").tolist() == [INSTANT]
+    table = read(parquet(time=zoned, size=[timedelta(minutes=2)], id=[time(0, 1, 2)]))
+    assert [table.seconds(name).item() for name in ("time_s", "size", "id")] == [INSTANT, 120, 62]
 
 
 @pytest.mark.parametrize(
@@ -236,6 +239,11 @@ def test_any_text_gives_a_table_or_a_message(read, header, body, columns):
             for getter in (table.text, table.numbers, table.seconds):
                 with contextlib.suppress(InputError):
                     assert len(getter(name)) == len(table)
+
+
+def test_a_folder_is_no_table(tmp_path):
+    with pytest.raises(InputError, match="is a folder"):
+        read_table(tmp_path)
 
 
 def test_a_name_that_polars_would_take_for_a_pattern_is_refused(read):

@@ -78,7 +78,7 @@ class Uavs(Section):
     """An RSU with more vehicles than this is crowded."""
     patience_s: NonNegative = 3.0
     """How long an RSU stays crowded before a UAV is sent, or calm before it leaves."""
-    speed_mps: Annotated[float, Field(gt=0, le=100, strict=True)] = 20.0
+    speed_mps: Annotated[float, Field(ge=0.01, le=100, strict=True)] = 20.0
     """Flying speed."""
     altitude_m: Annotated[float, Field(ge=10, le=100_000, strict=True)] = 100.0
     """Hovering height."""

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from wayside.errors import InputError
 from wayside.progress import warn
 from wayside.scenario.placement import choose_positions, traffic_points
-from wayside.scenario.spans import MAX_CORES
+from wayside.scenario.spans import LEAST_AMOUNT, MAX_CORES
 from wayside.scenario.traces import Trace
 from wayside.scenario.traces.coordinates import (
     POSITION_COLUMNS,
@@ -56,7 +56,7 @@ def read_sites(path: str | Path, trace: Trace, range_m: float) -> Sites:
     cores = table.integers("cores", 1, at_least=1, at_most=MAX_CORES)
     own = {
         "cores": np.where(table.filled("cores"), cores, np.nan),
-        "cpu_ghz": table.numbers("cpu_ghz", np.nan, above=0, at_most=1e15),
+        "cpu_ghz": table.numbers("cpu_ghz", np.nan, above=0, at_least=LEAST_AMOUNT, at_most=1e15),
     }
     cores_each, cpu_ghz_each = (by_site(table, first, name, own[name]) for name in own)
     return replace(sites, cores=cores_each, cpu_ghz=cpu_ghz_each)

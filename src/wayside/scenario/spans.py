@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from wayside.config import Positive
-
+LEAST_AMOUNT = 1e-12
+"""Of a size, a speed or a power, so that products and quotients of them stay finite."""
 MAX_FRAGMENTS = 64
 """The most fragments in one task."""
 MAX_LEVELS = 32
@@ -27,8 +27,9 @@ def _in_order(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+_Amount = Annotated[float, Field(ge=LEAST_AMOUNT, le=1e15, strict=True)]
 _Fragments = Annotated[int, Field(ge=1, le=MAX_FRAGMENTS, strict=True)]
-Span = Annotated[tuple[Positive, Positive], BeforeValidator(_as_pair), AfterValidator(_in_order)]
+Span = Annotated[tuple[_Amount, _Amount], BeforeValidator(_as_pair), AfterValidator(_in_order)]
 FragmentSpan = Annotated[
     tuple[_Fragments, _Fragments], BeforeValidator(_as_pair), AfterValidator(_in_order)
 ]

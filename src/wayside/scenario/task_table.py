@@ -8,7 +8,7 @@ import numpy as np
 
 from wayside.jit import Floats, Ints
 from wayside.progress import warn
-from wayside.scenario.spans import MAX_FRAGMENTS
+from wayside.scenario.spans import LEAST_AMOUNT, MAX_FRAGMENTS
 from wayside.scenario.traces import Trace
 from wayside.scenario.traces.tabular import TIME_NAMES
 from wayside.tables import Table, read_table
@@ -65,8 +65,8 @@ def read_tasks(path: str | Path, trace: Trace, top_level: int) -> TaskTable:
     release_s = (table.seconds("time_s", "date") - trace.origin_s).round(6)
     vehicle = _vehicles(table, trace)
     size_bytes = table.numbers("size_bytes", at_least=0, at_most=MAX_BYTES)
-    cycles = table.numbers("cycles", above=0, at_most=MAX_CYCLES)
-    deadline_s = table.numbers("deadline_s", above=0, at_most=MAX_DEADLINE_S)
+    cycles = table.numbers("cycles", above=0, at_least=LEAST_AMOUNT, at_most=MAX_CYCLES)
+    deadline_s = table.numbers("deadline_s", above=0, at_least=LEAST_AMOUNT, at_most=MAX_DEADLINE_S)
     result_bytes = table.numbers("result_bytes", 0, at_least=0, at_most=MAX_BYTES)
     level = _levels(table, "level", top_level)
     true_level = _levels(table, "true_level", top_level) if "true_level" in table else level

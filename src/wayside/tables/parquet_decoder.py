@@ -13,6 +13,7 @@ import polars.selectors as cs
 MAX_MEMORY_BYTES = 4 << 30
 MAX_CPU_S = 600
 MAX_BLOCK_BYTES = 512 << 20
+_YEARS_S = (-62_135_596_800, 253_402_300_799)
 
 
 def decode(path: str) -> None:
@@ -30,7 +31,21 @@ def decode(path: str) -> None:
             raise ValueError(
                 f"{len(block):,} rows are over the limit of {MAX_BLOCK_BYTES >> 20} MB"
             )
+        _check_times(block)
         _send(block.write_ipc(None).getvalue())
+
+
+def _check_times(block: pl.DataFrame) -> None:
+    """Polars panics as it spells a date that is far outside any calendar."""
+    seconds = block.select(
+        (cs.date() | cs.datetime()).dt.epoch("s"),
+        cs.duration().dt.total_seconds(),
+        cs.time().to_physical() // 10**9,
+    )
+    for column in seconds:
+        earliest_s, latest_s = (0, 86_399) if block[column.name].dtype == pl.Time else _YEARS_S
+        if not column.is_between(earliest_s, latest_s).all():
+            raise ValueError(f"{column.name} holds a time outside the years 1 to 9999")
 
 
 def _send(reply: bytes) -> None:

@@ -113,8 +113,8 @@ class Table:
 
     def error(self, row: int, name: str, problem: str) -> InputError:
         """An error about one cell. `problem` follows its value, as in "is too low. Raise it"."""
-        value = self.frame[name].slice(int(row), 1).cast(pl.String).item()
-        shown = "the cell" if value is None else repr(value[:60])
+        cell = self.frame[name].slice(int(row), 1)
+        shown = "the cell" if cell.has_nulls() else repr(cell.cast(pl.String).item()[:60])
         return InputError(f"{self.place(row)}, column {self.heading(name)}: {shown} {problem}.")
 
     def refuse(self, bad: NDArray[np.bool_], name: str, problem: str) -> None:
@@ -170,8 +170,8 @@ class Table:
         values = parsed.to_numpy(writable=True)
         empty = cells.is_null().to_numpy() if cells.has_nulls() else np.False_
         self.refuse(~(np.isfinite(values) | empty), name, "is not a finite number. Write one")
-        self.refuse(values < at_least, name, f"is too low. It must be {at_least:g} or more")
         self.refuse(values <= above, name, f"is too low. It must be above {above:g}")
+        self.refuse(values < at_least, name, f"is too low. It must be {at_least:g} or more")
         self.refuse(values > at_most, name, f"is too high. It must be {at_most:g} or less")
         values[empty] = default
         return values
@@ -195,7 +195,7 @@ class Table:
         Numbers are in the unit that ends the column's name. Clock times fall on the day that the
         column `date` gives, if the table has it.
         """
-        cells = self._cells(name, optional=False)
+        cells = self._cells(name, optional=False, as_times=True)
         if cells.dtype in (pl.Datetime, pl.Date):
             return (cells.dt.epoch("us") / 1e6).to_numpy()
         if cells.dtype == pl.Duration:
@@ -211,10 +211,11 @@ class Table:
                 cells = self.text(date) + " " + cells
             return times.parse(cells).to_numpy(writable=True)
 
-    def _cells(self, name: str, *, optional: bool = True) -> pl.Series:
+    def _cells(self, name: str, *, optional: bool = True, as_times: bool = False) -> pl.Series:
         self.require(name)
         cells = self.frame[name]
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+        unfit = cells.dtype.is_nested() or cells.dtype == pl.Binary
+        if unfit or (cells.dtype == pl.Duration and not as_times):
             raise InputError(
                 f"{self.path}, column {self.heading(name)}: it holds {cells.dtype} values. "
                 "Store it as text or numbers."
