@@ -40,13 +40,14 @@ def rows(name, job, sizes, unit):
         )
         yield f"{measured[2][0].cpu_s / measured[1][0].cpu_s:.1f}"
 
-    # The first call imports and compiles, so that neither the calls nor the commands do.
-    _, *called = fresh(call_each, [job(size)[1] for size in (sizes[0], *sizes)])
-    typed = []
-    for size in sizes:
+    def run(size):
         words, _ = job(size)
         with empty_folder():
-            typed.append(command(*name.split(), *words))
+            return command(*name.split(), *words)
+
+    warmed = (sizes[0], *sizes)  # the first command compiles, and the first call imports
+    _, *typed = map(run, warmed)
+    _, *called = fresh(call_each, [job(size)[1] for size in warmed])
     yield f"`{name}`", "{:,}, {:,} and {:,} {}".format(*sizes, unit), *cells(typed)
     yield "", "From Python", *cells(called)
 
@@ -184,11 +185,10 @@ def files():
 
 @table(*COLUMNS)
 def offloading():
+    compare = on_road(wayside.compare, {"duration_s": 20})
     train = on_road(partial(wayside.train, algorithm="ctma-ac"), {}, "--algo", "ctma-ac")
     plan = on_road(wayside.plan, {"duration_s": 60, "plan.deadlines_met": 0.97})
-    yield from rows(
-        "compare", on_road(wayside.compare, {"duration_s": 20}), (10, 500, 5000), "vehicles"
-    )
+    yield from rows("compare", compare, (10, 500, 5000), "vehicles")
     yield from rows("train", train, (10, 500, 5000), "vehicles")
     yield from rows("study", study, (5, 200, 2000), "runs")
     yield from rows("plan", plan, (50, 100, 1000), "vehicles")

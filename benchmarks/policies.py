@@ -4,7 +4,7 @@ import numpy as np
 
 import wayside
 from benchmarks.measure import bologna, duration, interval, table, timed
-from tests.policies.small_problems import small_problem, true_optimum
+from benchmarks.reference.small_problems import small_problem, true_optimum
 from wayside import Simulation, Stage, simulate
 from wayside.policies.bound import lower_bound
 from wayside.policies.registry import BUILT_IN

@@ -12,6 +12,9 @@ from pathlib import Path
 from benchmarks.measure import DATA_VARIABLE, ONE_CORE, Clock, duration
 from benchmarks.page import rewrite
 
+_LOG = "stderr.log"
+"""Wayside's progress lines would break up a table, so they are shown only after a failure."""
+
 
 def find(name):
     return pkgutil.resolve_name("benchmarks." + name.replace(".", ":"))
@@ -20,6 +23,7 @@ def find(name):
 def rerun(name, page, data):
     """Print the benchmark's table and put it on the page. Says whether that went well."""
     with tempfile.TemporaryDirectory(prefix="wayside-benchmark-") as scratch:
+        Path(scratch, _LOG).touch()
         child = multiprocessing.get_context("spawn").Process(
             target=_measure, args=(name, page, data, scratch)
         )
@@ -29,11 +33,15 @@ def rerun(name, page, data):
         finally:
             child.terminate()
             child.join()
+        if child.exitcode:
+            said = Path(scratch, _LOG).read_text(errors="replace").splitlines()
+            print(*said[-40:], f"{name} ended with {child.exitcode}.\n", sep="\n", file=sys.stderr)
     return child.exitcode == 0
 
 
 def _measure(name, page, data, scratch):
     os.chdir(scratch)
+    os.dup2(os.open(_LOG, os.O_WRONLY), 2)
     os.environ |= {
         DATA_VARIABLE: str(data),
         "WAYSIDE_CACHE_DIR": f"{scratch}/cache",
@@ -42,13 +50,10 @@ def _measure(name, page, data, scratch):
         **ONE_CORE,
     }
     lines = []
-    try:
-        with Clock() as clock:
-            for line in find(name).lines():
-                print(line, flush=True)
-                lines.append(line)
-    except KeyboardInterrupt:
-        sys.exit(130)
+    with Clock() as clock:
+        for line in find(name).lines():
+            print(line, flush=True)
+            lines.append(line)
     stamp = _stamp(name, clock)
     print(f"\n{stamp}\n", flush=True)
     rewrite(page, name, "\n".join([*lines, "", f"<sub>{stamp}</sub>", "", ""]))

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.policies.small_problems import small_problem, true_optimum
+from benchmarks.reference.small_problems import small_problem, true_optimum
 from wayside.errors import InputError
 from wayside.policies import bound
 from wayside.policies.bound import lower_bound

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.policies.small_problems import small_problem, true_optimum
+from benchmarks.reference.small_problems import small_problem, true_optimum
 from wayside.errors import InputError
 from wayside.policies.baselines import Random
 from wayside.policies.estimate import estimate
