@@ -67,7 +67,7 @@ def test_no_key_is_in_the_result_folder(out, ledger):
     keys = Keyring.read(ledger["run"])
     signers = [keys.authority, *keys.validators(4), *map(keys.vehicle, range(5))]
     everything = b"".join(path.read_bytes() for path in out.rglob("*") if path.is_file())
-    for secret in (bytes.fromhex(keys.secret), *(signer.key.secret for signer in signers)):
+    for secret in (bytes.fromhex(keys.secret), *(signer.key.to_bytes() for signer in signers)):
         assert secret not in everything
         assert secret.hex().encode() not in everything
     assert keyring_path(ledger["run"]).stat().st_mode & 0o077 == 0

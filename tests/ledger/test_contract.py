@@ -41,9 +41,9 @@ def test_a_wallet_would_give_the_same_signature(deployed):
         "verifyingContract": deployed.task.address,
     }
     message = encode_typed_data(domain, {"Entry": fields}, entry._asdict())
-    signed = Account.sign_message(message, STRANGER.key.secret)
+    signed = Account.sign_message(message, STRANGER.key.to_bytes())
     assert STRANGER.sign(deployed.task.hash(entry)) == (signed.v - 27, signed.r, signed.s)
-    assert Account.from_key(STRANGER.key.secret).address.lower() == STRANGER.address
+    assert Account.from_key(STRANGER.key.to_bytes()).address.lower() == STRANGER.address
 
 
 def test_a_quorum_moves_the_head_and_is_logged(deployed):

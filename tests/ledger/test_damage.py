@@ -137,6 +137,13 @@ def test_an_ipfs_node_cannot_pass_off_another_model(mock, status, content):
             store.put(b"weights")
 
 
+@pytest.mark.parametrize("text", ["00" * 32, "ff" * 32, "5a" * 31])
+def test_a_number_that_is_no_key_is_refused(tmp_path, text):
+    (tmp_path / "key").write_text(text)
+    with pytest.raises(InputError, match="one private key"):
+        Signer.read(tmp_path / "key")
+
+
 def test_a_nodes_reply_and_its_height_are_bounded(mock, monkeypatch):
     mock.reply = lambda _: (200, b'{"result": "0xffffffffffffffff"}')
     with closing(node.NodeChain(mock.url, 20)) as chain, pytest.raises(NodeError, match="blocks"):

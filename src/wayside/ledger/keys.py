@@ -3,13 +3,14 @@
 import hmac
 import re
 import secrets
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
-import coincurve
-from eth_hash.auto import keccak
+from eth_keys.datatypes import PrivateKey
 from eth_utils.address import is_checksum_address
+from eth_utils.exceptions import ValidationError as InvalidKeyError
 from platformdirs import user_data_path
 from pydantic import BaseModel, Field, ValidationError
 
@@ -36,25 +37,20 @@ class Signer:
     """A secp256k1 key and its address."""
 
     def __init__(self, secret: bytes) -> None:
-        self.key = coincurve.PrivateKey(secret)
-        self.address = "0x" + keccak(self.key.public_key.format(compressed=False)[1:])[-20:].hex()
+        self.key = PrivateKey(secret)
+        self.address: Address = self.key.public_key.to_address()
 
     @classmethod
     def read(cls, file: Path) -> Self:
         """The key in a file of 64 hex digits. An error never quotes the file's content."""
-        try:
+        with suppress(ValueError, InvalidKeyError):
             text = _read_key_file(file).decode("utf-8-sig")
-            secret = bytes.fromhex(text.strip().lower().removeprefix("0x"))
-            if len(secret) == 32:
-                return cls(secret)
-        except ValueError:
-            pass
+            return cls(bytes.fromhex(text.strip().lower().removeprefix("0x")))
         raise InputError(f"{file}: should hold one private key, as 64 hex digits in UTF-8 text")
 
     def sign(self, digest: bytes) -> tuple[int, int, int]:
         """The signature's parity, r and s."""
-        signature = self.key.sign_recoverable(digest, hasher=None)
-        return signature[64], int.from_bytes(signature[:32]), int.from_bytes(signature[32:64])
+        return self.key.sign_msg_hash(digest).vrs
 
     def sign_compact(self, digest: bytes) -> tuple[int, int]:
         """The signature in the two words of EIP-2098."""

@@ -54,7 +54,8 @@ def run_testbed(
         beside = {str(folder.draft / file): file for file in (TRAFFIC, SITES)}
         changes = {key: beside.get(value, value) for key, value in calibration.changes.items()}
         stderr.print(
-            f"Playing {stage.duration_s:g} s of {stage.mean_vehicles:.0f} vehicles. Calibrated: "
+            f"Playing {stage.duration_s:g} s, with {stage.mean_vehicles:.0f} of the scenario's "
+            f"{calibration.given_vehicles:.0f} vehicles. Calibrated: "
             + ", ".join(f"{key} = {json.dumps(value)}" for key, value in changes.items())
         )
         simulated, scorer = simulate(stage, make(), seed), Scorer(stage, seed)

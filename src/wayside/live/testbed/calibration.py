@@ -40,6 +40,8 @@ class Calibration:
     stage: Stage
     changes: dict[str, Any]
     """The settings that differ from the scenario's."""
+    given_vehicles: float
+    """How many there were on average, before any were left out."""
     rounds_per_s: float
     rounds_per_cycle: float
     paced: bool
@@ -90,9 +92,11 @@ def calibrate(
     if pace:
         per_cycle_s = min(_HASHING_SHARE / fastest_hz, _HASHING_LOAD * cores / max(cycles_hz, 1))
     changes |= _sealing_cycles(1e9 * sum(scenario.vehicles.cpu_ghz) / 2)
-    stage = Stage.load(given, changes)
+    given_vehicles, stage = stage.mean_vehicles, Stage.load(given, changes)
     _check_limit(len(stints_in_run(stage)), MAX_VEHICLES, "vehicles", "Shorten duration_s.")
-    return Calibration(stage, changes, rounds_hz, float(rounds_hz * per_cycle_s), pace)
+    return Calibration(
+        stage, changes, given_vehicles, rounds_hz, float(rounds_hz * per_cycle_s), pace
+    )
 
 
 def stints_in_run(stage: Stage) -> list[int]:
