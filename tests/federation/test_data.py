@@ -205,3 +205,27 @@ def test_a_vehicle_keeps_at_most_the_records_asked_for(trips):
     assert (
         list(map(len, load(**trips, public_test=0.1, records_per_vehicle=2).vehicles)) == [2] * 10
     )
+
+
+def test_two_spellings_of_an_owner_do_not_get_two_budgets(trips):
+    trips["path"].write_text(trips["path"].read_text().replace("c3,3,13,", "C3,3,13,"))
+    with pytest.raises(InputError, match="line 15, column car: 'C3' is nearly 'c3'"):
+        load(**trips, public_test=0.2)
+
+
+def test_classes_as_pandas_writes_them_and_those_that_differ_only_in_case(tmp_path):
+    rows = [f"{row},{row / 2},{['1', '1.0', 'a', 'A'][row % 4]}" for row in range(40)]
+    (tmp_path / "t.csv").write_text("\n".join([",km,mark", *rows]))
+    table = {"kind": "table", "path": tmp_path / "t.csv", "target": "mark", "public_test": 0.5}
+    with pytest.raises(InputError, match="'A' is nearly 'a'"):
+        load(**table)
+    data = load(**table, classes=[1, "a", "A"])
+    assert joined([*data.vehicles, data.test]).y.bincount().tolist() == [20, 10, 10]
+    assert data.features == ("km",)
+
+
+def test_a_clock_with_a_gap_is_not_taken_for_an_owner(clocks):
+    text = clocks["path"].read_text().replace("time", "time_ms").replace("\n900,3,1003", "")
+    clocks["path"].write_text(text)
+    with pytest.raises(InputError, match="breaks the even"):
+        load(**clocks)

@@ -25,7 +25,7 @@ from wayside.config import (
     Section,
     Seed,
 )
-from wayside.federation.limits import MAX_CLASSES, MAX_SUM_VEHICLES, MAX_VEHICLES
+from wayside.federation.limits import MAX_CLASSES, MAX_HISTORY, MAX_SUM_VEHICLES, MAX_VEHICLES
 from wayside.federation.scheduling import Scheduling
 from wayside.ledger.settings import LedgerSettings
 from wayside.privacy.accountant import MAX_EPSILON, MAX_STEPS, MIN_EPSILON, MIN_SAMPLING_RATE
@@ -84,9 +84,9 @@ class Data(Section):
     """Needed only where a table's target holds whole numbers, which could be either."""
     classes: Annotated[tuple[str | int, ...], Field(max_length=MAX_CLASSES)] | None = None
     """Every class. By default, those in the public records."""
-    history: Annotated[int, Field(ge=2, le=10_000, strict=True)] = 12
+    history: Annotated[int, Field(ge=2, le=MAX_HISTORY, strict=True)] = 12
     """The steps of a series that a forecast looks back on."""
-    horizon: Annotated[PositiveCount, Field(le=10_000)] = 6
+    horizon: Annotated[PositiveCount, Field(le=MAX_HISTORY)] = 6
     """How many steps ahead a series is forecast."""
     step_s: Annotated[float, Field(ge=0.01, le=86_400, strict=True)] = 1.0
     """The step of the speed series made from a `trace`."""

@@ -7,6 +7,7 @@ MAX_SUM_VEHICLES = 2048
 """A group may be almost twice its planned size, and must still fit a secure sum."""
 MAX_CLASSES = 10_000
 MAX_LABEL_CHARACTERS = 100
+MAX_HISTORY = 10_000
 MAX_RECORDS = 50_000_000
 MAX_VALUES = 2_000_000_000
 """In one array of records: as read, as cut into windows, and after a model's fixed front."""

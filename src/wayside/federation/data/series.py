@@ -1,5 +1,6 @@
 """Records cut from time series: a stretch of history, and the value some steps after it."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from wayside.federation.limits import MAX_RECORDS, MAX_VALUES, require_at_most
 from wayside.scenario.traces.trace import Trace
 from wayside.tables import Table, read_table
 
-_CLOCK_NAMES = {"", "date", "datetime", "index", "step", "t", "time", "time_s", "timestamp"}
+_CLOCK_NAME = re.compile(r"|index|step|t|(date|epoch|time|unix).*")
 
 
 def read_series(file: Path, data: Data, *, overlap: bool) -> Source:
@@ -25,7 +26,8 @@ def read_series(file: Path, data: Data, *, overlap: bool) -> Source:
     Without `overlap`, no private reading is in two records. An empty cell is a missing reading.
     """
     table = read_table(file)
-    clocks = [name for name in table.names if _is_clock(table, name)]
+    chosen = set(map(table.column, data.features or ()))
+    clocks = [name for name in table.names if name not in chosen and _is_clock(table, name)]
     for name in clocks:
         _check_even(table, name)
     names = value_columns(table, data, besides=clocks)
@@ -46,7 +48,7 @@ def read_series(file: Path, data: Data, *, overlap: bool) -> Source:
 
 def _is_clock(table: Table, name: str) -> bool:
     """By its name, or as a first column that only counts up."""
-    if name.lower() in _CLOCK_NAMES:
+    if _CLOCK_NAME.fullmatch(name.lower()):
         return True
     if name != table.names[0] or not table.is_numeric(name):
         return False

@@ -55,8 +55,10 @@ def checked(place: str, x: NDArray[Any], y: NDArray[Any], owner: Any = None) -> 
         )
     if owner is not None and owner.shape != (len(x),):
         raise InputError(f"{place}: owner should have one entry for each of the {len(x)} records")
-    if x.dtype.kind not in "buif" or y.dtype.kind not in "buifU":
-        raise InputError(f"{place}: inputs should be numbers, and targets numbers or text")
+    if x.dtype.kind not in "buif" or x.itemsize > 8 or y.dtype.kind not in "buifU":
+        raise InputError(
+            f"{place}: inputs should be numbers of up to 64 bits, and targets numbers or text"
+        )
     if owner is not None and owner.dtype.kind not in "buifUS":
         raise InputError(f"{place}: owners should be numbers or text")
     if owner is not None and (owner != owner).any():

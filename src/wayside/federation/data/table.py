@@ -1,5 +1,7 @@
 """Records that come as the rows of a CSV or Parquet table."""
 
+import re
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from wayside.federation.job import Data
 from wayside.federation.limits import MAX_LABEL_CHARACTERS
 from wayside.tables import Table, read_table
 
+_ROW_NUMBERS = ("", "Unnamed: 0")
+"""What pandas and R call the column in which they number the rows."""
 _LARGEST = 1e38
 """Models work in single precision."""
 
@@ -26,11 +30,12 @@ def read_rows(file: Path, data: Data) -> Source:
         raise InputError(f"{file}: the target, {target}, cannot be among data.features")
     table = _complete(table, [*features, target, *filter(None, [owner])], data)
     classify = _is_classification(table, target, data)
+    classes = set(map(str, data.classes or ()))
 
     def records(table: Table, owner: str | None) -> Records:
         x = np.stack([values(table, table.column(name), data) for name in features], axis=1)
         name = table.column(target)
-        y = _labels(table, name) if classify else _singles(table, name)
+        y = _labels(table, name, classes) if classify else _singles(table, name)
         return checked(str(table.path), x, y, _labels(table, owner) if owner else None)
 
     test = None
@@ -43,7 +48,7 @@ def value_columns(table: Table, data: Data, besides: Collection[str | None]) -> 
     """The columns that `data.features` names, or else all but `besides`."""
     if data.features:
         return [table.column(name) for name in data.features]
-    names = [name for name in table.names if name not in besides]
+    names = [name for name in table.names if name not in (*besides, *_ROW_NUMBERS)]
     if not names:
         raise InputError(f"{table.path}: there is no column of values to learn from")
     return names
@@ -75,10 +80,22 @@ def _complete(table: Table, names: list[str], data: Data) -> Table:
     return table if complete.all() else table.where(complete)
 
 
-def _labels(table: Table, name: str) -> NDArray[np.str_]:
-    codes, labels = table.codes(name)
-    too_long = np.array([len(label) > MAX_LABEL_CHARACTERS for label in labels], bool)
-    table.refuse(too_long[codes], name, f"is past the limit of {MAX_LABEL_CHARACTERS} characters")
+def _labels(table: Table, name: str, listed: Collection[str] = ()) -> NDArray[np.str_]:
+    """Classes or owners. Two spellings of one would split a class, or a vehicle's budget."""
+    codes, written = table.codes(name)
+    labels = [re.sub(r"^(-?\d+)[.,]0+$", r"\1", label) for label in written]
+    spellings: dict[str, str] = {}
+    for code, label in enumerate(labels):
+        first = spellings.setdefault(
+            unicodedata.normalize("NFKC", label).casefold().rstrip("."), label
+        )
+        if len(label) > MAX_LABEL_CHARACTERS:
+            table.refuse(
+                codes == code, name, f"is past the limit of {MAX_LABEL_CHARACTERS} characters"
+            )
+        if first != label and not (first in listed and label in listed):
+            mend = "Spell them alike, or if they differ, less alike"
+            table.refuse(codes == code, name, f"is nearly {first!r}, further up. {mend}")
     return np.array(labels, str)[codes]
 
 

@@ -12,7 +12,7 @@ from wayside.config import PositiveCount
 from wayside.errors import InputError
 from wayside.federation.earlier import MODEL_FILE
 from wayside.federation.job import BUILT_IN_MODELS
-from wayside.federation.limits import MAX_ROUND_VALUES
+from wayside.federation.limits import MAX_HISTORY, MAX_ROUND_VALUES
 from wayside.federation.models import build_model
 from wayside.federation.samples import FleetData, Samples
 from wayside.folders import SUMMARY
@@ -47,7 +47,10 @@ def load_federated_model(folder: str | Path) -> nn.Module:
             f"safetensors.torch.load_file({str(folder / MODEL_FILE)!r})."
         )
     unfit = InputError(f"{folder}: {MODEL_FILE} is not the model that {SUMMARY} describes.")
-    if math.prod(shape.input_shape) * shape.outputs > MAX_ROUND_VALUES:
+    # No built-in model has far fewer values than its input, but for a long series' forecaster.
+    stored, inputs = sum(each.numel() for each in state.values()), math.prod(shape.input_shape)
+    too_many = inputs > 16 * stored + MAX_HISTORY or shape.outputs > stored
+    if too_many or inputs * shape.outputs > MAX_ROUND_VALUES:
         raise unfit
     blank = Samples(torch.zeros(1, *shape.input_shape), torch.zeros(1, shape.outputs))
     model = build_model(shape.name, FleetData([], blank, blank, summary.classes))
