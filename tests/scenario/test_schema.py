@@ -29,6 +29,13 @@ def test_a_number_is_a_range_of_one_value():
     assert load_scenario(Scenario(), {"vehicles.cpu_ghz": 2}).vehicles.cpu_ghz == (2, 2)
 
 
+def test_an_override_that_a_file_replaces_is_named(capsys):
+    load_scenario("highway", {"mobility.road.vehicles": 5, "rsus.count": 2})
+    assert capsys.readouterr().err == ""
+    load_scenario("city", {"mobility.road.vehicles": 5})
+    assert "mobility.road.vehicles has no effect, since mobility.trace" in capsys.readouterr().err
+
+
 def test_measured_delays_imply_the_cellular_link(tmp_path):
     assert load_scenario(Scenario(), {"cloud.delays": str(tmp_path)}).cloud.access == "cellular"
     with pytest.raises(InputError, match="cellular"):

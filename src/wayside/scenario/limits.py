@@ -33,17 +33,18 @@ _SHORTEN = "set a shorter duration_s"
 
 class _Size(NamedTuple):
     what: str
-    count: float
+    amount: float
     limit: int
     mend: str
 
 
 def check_size(stage: "Stage") -> None:
     for sizes in (_time, _work, _servers, _neighbours):
-        for what, count, limit, mend in sizes(stage):
-            if count > limit:
+        for what, amount, limit, mend in sizes(stage):
+            if amount > limit:
                 raise InputError(
-                    f"This scenario makes {count:,.0f} {what}, past the limit of {limit:,}. {mend}."
+                    f"This scenario makes {amount:,.0f} {what}, past the limit of {limit:,}. "
+                    f"{mend}."
                 )
 
 

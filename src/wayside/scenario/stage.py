@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from wayside import config
 from wayside.errors import InputError
 from wayside.jit import Floats
+from wayside.progress import warn
 from wayside.scenario.delays import read_delays
 from wayside.scenario.limits import check_size
 from wayside.scenario.mobility import load_trace
@@ -19,6 +21,12 @@ from wayside.scenario.traces import Trace
 
 PRESETS = Path(__file__).parent / "presets"
 _ROAD_DURATION_S = 120.0
+_REPLACED = {
+    "mobility.road": "mobility.trace",
+    "rsus.count": "rsus.sites",
+    "cloud.delay_s": "cloud.delays",
+    "workload.": "workload.tasks",
+}
 
 ScenarioSource = Scenario | str | Path
 """A scenario, a TOML file or a preset's name."""
@@ -28,7 +36,19 @@ def load_scenario(source: ScenarioSource, overrides: config.Overrides | None = N
     """Read a scenario, with `overrides` such as `{"rsus.count": 8}` on top."""
     if isinstance(source, Scenario):
         return config.override(source, overrides) if overrides else source
-    return config.load(Scenario, config.locate(source, PRESETS), overrides)
+    scenario = config.load(Scenario, config.locate(source, PRESETS), overrides)
+    for key in overrides or ():
+        if file_key := replaced_by(scenario, key):
+            warn(f"--set {key} has no effect, since {file_key} is given.")
+    return scenario
+
+
+def replaced_by(scenario: Scenario, key: str) -> str | None:
+    """The key of a file that the scenario reads in place of the setting `key`, if there is one."""
+    for setting, file_key in _REPLACED.items():
+        if key.startswith(setting) and key != file_key and attrgetter(file_key)(scenario):
+            return file_key
+    return None
 
 
 def name_of(source: ScenarioSource) -> str:

@@ -84,8 +84,9 @@ def _split(
         for row in reader:
             if any(cell.strip() for cell in row[len(places) :]):
                 raise InputError(
-                    f"{path}, line {lines[-1]}: {len(row)} cells under a header of {len(places)}. "
-                    f"Put quotes round any cell that holds a {header.separator!r}."
+                    f"{path}, line {lines[-1]}: {len(row)} cells under a header of {len(places)}, "
+                    f"on line {header.last_line}. If this is a table, put quotes round any cell "
+                    f"that holds a {header.separator!r}."
                 )
             rows.append((row + [""] * len(places))[: len(places)])
             lines.append(line + reader.line_num)

@@ -61,9 +61,11 @@ class _Unpacked(gzip.GzipFile):
 
 def size_of(path: Path) -> int:
     """The size on disk of a plain file within the limit."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file.")
     if not path.is_file():
-        kind = "a folder" if path.is_dir() else "not a plain file"
-        raise InputError(f"{path}: {f'this is {kind}' if path.exists() else 'no such file'}.")
+        kind = "a folder" if path.is_dir() else "a pipe or a device"
+        raise InputError(f"{path}: this is {kind}. Name a file.")
     size = path.stat().st_size
     if size > MAX_FILE_BYTES:
         raise InputError(f"{path}: over the limit of {MAX_FILE_BYTES >> 30} GB. Use a part of it.")

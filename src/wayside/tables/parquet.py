@@ -24,6 +24,7 @@ from wayside.tables.limits import Room
 from wayside.tables.table import Table, trimmed
 
 _BLOCK_CELLS = 2_000_000
+_DECODER = Path(__file__).with_name("parquet_decoder.py")
 
 
 def parquet_blocks(
@@ -55,7 +56,7 @@ def _reply(replies: IO[bytes]) -> bytes:
 @contextmanager
 def _decoder(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     """The pipes to and from a decoder of `path`. If it gives up, its last words are the cause."""
-    command = [sys.executable, "-P", Path(__file__).with_name("parquet_decoder.py"), path.resolve()]
+    command = [sys.executable, "-P", str(_DECODER), str(path.resolve())]
     quiet = os.environ | {"POLARS_MAX_THREADS": "2", "RUST_BACKTRACE": "0"}
     pipe = subprocess.PIPE
     with (
