@@ -90,7 +90,11 @@ def as_toml(value: Any) -> str:
         if value and isinstance(value[0], Section):
             return "[\n" + "".join(f"  {as_toml(item)},\n" for item in value) + "]"
         return "[" + ", ".join(map(as_toml, value)) + "]"
-    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
+    return (
+        repr(value)
+        if isinstance(value, float)
+        else json.dumps(value, ensure_ascii=False, default=str)
+    )
 
 
 def commented_toml(model: type[Section], values: Overrides) -> str:
