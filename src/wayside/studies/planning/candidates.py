@@ -40,7 +40,7 @@ def find_candidates(stage: Stage, from_s: float, until_s: float) -> Candidates:
     sites, table, first = read_site_table(plan.candidates, stage.trace, range_m, _PRICE_COLUMN)
     if unpriced := np.count_nonzero(~table.filled("price")):
         warn(
-            f"{table.path}: {unpriced:,} of {len(table):,} rows have nothing under `price`, "
+            f"{table.path}: {unpriced:,} of {len(table):,} rows have no `price`, "
             f"and take plan.site_price, {plan.site_price:,g}."
         )
     prices = table.numbers("price", plan.site_price, at_least=0, at_most=1e15)

@@ -119,9 +119,15 @@ class Lab:
 
     def harms(self, design: Design) -> list[float]:
         """The miss rate that the model expects without each RSU."""
-        model = self._models[statistics.mode(design.sizes)]
         without = map(design.without, range(len(design.sites)))
-        return [model.miss_rate(self._chosen(each)) for each in without]
+        return [self._model(design).miss_rate(self._chosen(each)) for each in without]
+
+    def gap_rate(self, design: Design) -> float:
+        """The share of tasks that the model expects to miss out of range of every RSU."""
+        return self._model(design).gap_rate(self._chosen(design))
+
+    def _model(self, design: Design) -> MissModel:
+        return self._models[statistics.mode(design.sizes or [0])]
 
     def _watch(self, design: Design, window: Window) -> tuple[Trial, Sighting]:
         rows = []

@@ -101,6 +101,10 @@ class MissModel:
         """What to expect with RSUs at the `chosen` candidates."""
         return float((self._weights + _TIE_BREAK) @ self._features(chosen) @ self._demand.share)
 
+    def gap_rate(self, chosen: Flags) -> float:
+        """The part of that which falls out of their range."""
+        return float(self._weights[:2] @ self._features(chosen)[:2] @ self._demand.share)
+
     def savings(self) -> Floats:
         """The share of all tasks that each candidate would save from a miss at each spot.
 

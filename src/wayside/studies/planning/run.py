@@ -78,7 +78,7 @@ def _describe(
 ) -> dict[str, Any]:
     problem, trial = lab.problem, chosen.trial
     settings, held_out = problem.plan, problem.held_out[0]
-    failure = "unconfirmed" if lab.risk(ladder[0]) <= 1 else "out of reach"
+    failure = "unconfirmed" if min(map(lab.risk, ladder)) <= 1 else "out of reach"
     grid = MapGrid.over(problem.built(trial.design))
     judged = {verdict.trial.design: _held_out(verdict) for verdict in verdicts}
     return {

@@ -22,9 +22,8 @@ _HOPELESS_PRICE = 1.15
 _TRIES_FOR_A_RUNG = 3
 _ALIKE = 0.05
 """Designs whose risks differ by less are taken to be as good as each other."""
-_FEW_VEHICLES = 3
-"""Traffic is thin if the allowed misses come to the tasks of fewer vehicles than this."""
 _THIN_REACH = 0.8
+"""In ranges. Traffic is thin if the tasks of one vehicle are more than the allowed misses."""
 
 
 def find_ladder(lab: Lab) -> list[Trial]:
@@ -57,10 +56,11 @@ def _guards(lab: Lab, safest: Trial) -> list[Trial]:
     """
     if not safest.design.sites or lab.risk(safest) > _AT_TARGET:
         return []
-    thin = lab.problem.vehicles(lab.problem.searched) * lab.allowed < _FEW_VEHICLES
+    thin = lab.problem.vehicles(lab.problem.searched) * lab.allowed < 1
     reaches = (_THIN_REACH, 1.0) if thin else (1.0,)
-    guards = [lab.rehearse(lab.widened(safest.design, reach)) for reach in reaches]
-    return [guard for guard in guards if lab.risk(guard) <= lab.risk(safest) + _ALIKE]
+    guards = [lab.screen(lab.widened(safest.design, reach)) for reach in reaches]
+    most_risk = lab.risk(lab.screen(safest.design)) + _ALIKE
+    return [guard for guard in guards if lab.risk(guard) <= most_risk]
 
 
 def _least_levels(lab: Lab, sizes: list[int]) -> dict[int, int]:
@@ -172,14 +172,22 @@ def _hoped_risk(lab: Lab, trial: Trial, doubt: float) -> float:
 def _try_uavs(lab: Lab) -> None:
     """Add UAVs to the nearest failure, while they help and are cheaper than the best design.
 
-    They need time to take off, so a screening cannot judge them.
+    They need time to take off, so a screening cannot judge them. They hover over RSUs, so with no
+    longer range they close no gap.
     """
-    plan, best = lab.problem.plan, lab.cheapest(lab.rehearsed.values(), _AT_TARGET)
+    scenario, best = lab.problem.stage.scenario, lab.cheapest(lab.rehearsed.values(), _AT_TARGET)
+    plan = scenario.plan
     ceiling = best.price if best else math.inf
     cheaper = [each for each in lab.screened.values() if each.price + plan.uav_price < ceiling]
     if not cheaper or not plan.max_uavs:
         return
-    trial = lab.rehearse(lab.safest(cheaper).design)
+    design, reach_further = (
+        lab.safest(cheaper).design,
+        scenario.uavs.range_m > scenario.rsus.range_m,
+    )
+    if not reach_further and lab.gap_rate(design) > _SCREENING_DOUBT * lab.allowed:
+        return
+    trial = lab.rehearse(design)
     while trial.design.uavs < plan.max_uavs and lab.risk(trial) > _SAFE:
         more = min(max(1, trial.design.uavs // 2), plan.max_uavs - trial.design.uavs)
         if trial.price + more * plan.uav_price >= ceiling:
