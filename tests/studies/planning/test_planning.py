@@ -139,6 +139,7 @@ def test_nothing_is_bought_if_vehicles_manage_alone(road, tmp_path):
 def test_a_gap_that_no_site_covers_is_out_of_reach_and_is_mapped(wayside, road, tmp_path):
     groups = parked(tmp_path, "longitude,latitude", [(11.34, 44.49)] * 45 + [(11.36, 44.49)] * 15)
     offers = offer(tmp_path, "id,lat,lon,cost\n=pole,44.4901,11.3402,100\n")
+    offers["plan.sizes"] = '[{ name = "@size", cores = 4, price = 1 }]'
     settings = [f"--set={key}={value}" for key, value in (groups | offers).items()]
     outcome = wayside("plan", road, "--policy", "rsu", "--out", "out", *settings)
     assert outcome.status == 1
@@ -160,7 +161,9 @@ def test_a_gap_that_no_site_covers_is_out_of_reach_and_is_mapped(wayside, road, 
     assert (ring.max(axis=0) > [11.36, 44.49]).all()
     signed_m2 = Geod(ellps="WGS84").polygon_area_perimeter(*ring.T)[0]  # positive if anticlockwise
     assert signed_m2 == pytest.approx(area["properties"]["side_m"] ** 2, rel=0.01)
-    assert pl.read_csv(tmp_path / "out/failed-sites.csv")["id"].to_list() == ["'=pole"]
+    assert pl.read_csv(tmp_path / "out/failed-sites.csv")["id", "size"].rows() == [
+        ("'=pole", "'@size")
+    ]
 
 
 def test_a_bound_on_exposure_can_put_the_target_out_of_reach(road, tmp_path):

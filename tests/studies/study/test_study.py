@@ -163,7 +163,8 @@ def test_a_failed_run_is_reported_and_gets_no_mean(wayside, project, run, simula
     result = wayside("study", file, "--workers", 1, "--out", "out")
     assert result.status == 1
     assert "1 of 6 runs failed" in result.err
-    assert "RuntimeError: no luck <b>today</b> (flaky.py, line 5)" in result.err
+    assert "flaky.py, line 5, with RuntimeError: no luck <b>today</b>" in result.err
+    assert result.err.count("a run failed, and the others go on") == 1
     failed = pl.read_csv("out/results.csv").filter(pl.col("error").is_not_null())
     assert failed.select("policy", "seed", "cost").rows() == [("Flaky", 1, None)]
     folder = file.parents[1] / "out"
@@ -176,10 +177,17 @@ def test_a_failed_run_is_reported_and_gets_no_mean(wayside, project, run, simula
     assert simulated == [1]
 
 
-def test_a_study_whose_every_run_fails_still_reports(project, run):
+def test_a_policy_that_fails_every_run_is_bad_input(project, run):
     project(FLAKY.replace("== 1", ">= 0"), "flaky.py")
-    result = run(project('policies = ["flaky.py:Flaky"]\n[sweep]\nobjective.energy = [0, 1]'))
+    with pytest.raises(InputError, match=r"flaky\.py, line 5"):
+        run(project('policies = ["flaky.py:Flaky"]'))
+
+
+def test_a_study_whose_every_run_breaks_still_reports(project, run, monkeypatch):
+    monkeypatch.setattr(work, "simulate", lambda *_: 1 / 0)
+    result = run(project('policies = ["rsu"]\n[sweep]\nobjective.energy = [0, 1]'))
     assert len(result.summary.failures) == len(result.table) == 6
+    assert result.table["error"][0].startswith("ZeroDivisionError")
 
 
 def test_cases_lists_and_pins(project, run):
@@ -199,6 +207,19 @@ def test_cases_lists_and_pins(project, run):
     assert table["vehicles.cpu_ghz"].to_list() == ["[1, 1.5]", None]
     assert table["workload.types[0].deadline_s"].to_list() == [None, 0.001]
     assert "'=slow" in (result.folder / "results.csv").read_text()
+
+
+def test_names_from_files_stay_text_in_the_table(project, run):
+    project(project("#").with_name("trace.csv").read_text(), "@trace.csv")
+    project("class Mine:\n    def decide(self, seen): return 0\nglobals()['=A1'] = Mine", "mine.py")
+    file = project("""
+        policies = ["mine.py:=A1"]
+        seeds = 1
+        sweep.mobility.trace = ["@trace.csv"]
+        sweep.case = [{ name = "+SUM(A1)" }]
+    """)
+    row = pl.read_csv(run(file).folder / "results.csv").row(0)
+    assert row[:3] == ("'@trace.csv", "'+SUM(A1)", "'=A1")
 
 
 def test_paths_start_at_the_file_and_overrides_at_the_working_folder(
@@ -233,6 +254,7 @@ def test_the_bound_is_below_each_policy(project, run):
         ("sweep.tasks = [{ name = 1 }]\npolicies = ['rsu']", "tasks is the name of a metric"),
         ('sweep."workload.types[9].share" = [1]', "entries 0 to 4"),
         ("sweep.mobility.trace = ['none.csv']", "none.csv does not exist"),
+        ("sweep.mobility.trace = ['~no-such-user/a.csv']", "a.csv does not exist"),
         ("sweep.train.dqn.epsilon = [0.1]", "no policy here is trained"),
         ("policies = ['gredy']", "gredy is no policy"),
         ("policies = ['none.py:Mine']", "no Python file"),

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from wayside.jit import Floats, Table
+from wayside.jit import Flags, Floats, Table
 from wayside.sim.world import Task
-from wayside.studies.planning.layout import Flags, Layout, best_sites, polish
+from wayside.studies.planning.layout import Layout, best_sites, polish
 from wayside.studies.planning.misses import Demand, MissModel, Sighting
 from wayside.studies.planning.problem import Design, Problem, Trial
 from wayside.studies.planning.windows import SETTLING_S, Piece, Window
@@ -66,10 +66,10 @@ class Lab:
         sites = self._layouts[size, level]
         return self.screen(Design(sites, (size,) * len(sites)))
 
-    def widened(self, design: Design, reach: float) -> Design:
+    def widened(self, design: Design, reach: float, most: float) -> Design:
         """`design` with RSUs added until each spot has one within `reach` ranges, if it can.
 
-        They are of its commonest size, and cost at most twice what it does.
+        They are of its commonest size, and its price grows to at most `most` times what it was.
         """
         demand, size = self._demand, statistics.mode(design.sizes)
         price = self._prices(size)
@@ -77,7 +77,7 @@ class Lab:
         layout = Layout(demand.site, worth, len(price))
         for site in design.sites:
             layout.switch(site)
-        layout.fill(price, 3 * price[layout.open].sum(), 1 / price)
+        layout.fill(price, most * price[layout.open].sum(), 1 / price)
         added = np.setdiff1d(np.flatnonzero(layout.open), design.sites).tolist()
         return Design((*design.sites, *added), design.sizes + (size,) * len(added), design.uavs)
 

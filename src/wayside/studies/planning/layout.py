@@ -4,11 +4,8 @@ import copy
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wayside.jit import Floats, Ints
-
-Flags = NDArray[np.bool_]
+from wayside.jit import Flags, Floats, Ints
 
 _ROUNDS_PER_SITE = 80
 _MOST_ROUNDS = 1000

@@ -7,9 +7,8 @@ from scipy.optimize import nnls
 from scipy.spatial import KDTree
 
 from wayside.errors import InputError
-from wayside.jit import Floats, Ints
+from wayside.jit import Flags, Floats, Ints
 from wayside.studies.planning.candidates import by_cell
-from wayside.studies.planning.layout import Flags
 
 MAX_PAIRS = 20_000_000
 """Spots × the most candidates in range of one. The model holds about 130 bytes for each."""

@@ -7,19 +7,20 @@ from functools import partial
 import numpy as np
 
 from wayside.errors import InputError
-from wayside.jit import Table
+from wayside.jit import Floats, Table
 from wayside.policies.registry import PolicyMaker, PolicySource, find_policy
 from wayside.policies.running import Run, simulate
+from wayside.scenario.limits import check_size
 from wayside.scenario.plan_schema import Plan
 from wayside.scenario.schema import Scenario
 from wayside.scenario.sites import Sites
 from wayside.scenario.stage import Stage
-from wayside.sim.observation import DecisionError
 from wayside.sim.tally import after_warmup
 from wayside.sim.world import Fragment, Task
 from wayside.studies.planning.candidates import Candidates, find_candidates
 from wayside.studies.planning.confidence import fewest_tasks
 from wayside.studies.planning.windows import SETTLING_S, Piece, Timeline, Window
+from wayside.studies.summary import append_run
 
 MAX_CONFIRMED_TASKS = 100_000_000
 """In the held-out window, over all seeds."""
@@ -60,6 +61,11 @@ class Trial:
     @property
     def price(self) -> float:
         return sum(self.bill.values())
+
+    @property
+    def counts(self) -> dict[str, Floats]:
+        """The histograms of all the runs, which the first one holds."""
+        return self.runs[0].counts
 
 
 @dataclass(frozen=True)
@@ -127,14 +133,13 @@ class Problem:
         }
 
     def run(self, design: Design, window: Window, watch: Watch | None = None) -> Trial:
-        stage, runs = self.built(design), []
+        stage = self.built(design)
+        check_size(stage)
+        runs: list[Run] = []
         for piece in window:
             part = piece.of(stage)
             retired = partial(_show, watch, piece, part) if watch else None
-            try:
-                runs.append(simulate(part, self.make_policy(), piece.seed, retired))
-            except DecisionError as error:
-                raise InputError(f"--policy {self.policy}: {error}") from None
+            append_run(runs, simulate(part, self.make_policy(), piece.seed, retired))
         tasks = [run.metrics["tasks"] for run in runs]
         miss_rate, exposure = (
             float(np.average([run.metrics[name] for run in runs], weights=tasks))

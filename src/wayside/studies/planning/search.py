@@ -22,8 +22,10 @@ _HOPELESS_PRICE = 1.15
 _TRIES_FOR_A_RUNG = 3
 _ALIKE = 0.05
 """Designs whose risks differ by less are taken to be as good as each other."""
-_THIN_REACH = 0.8
-"""In ranges. Traffic is thin if the tasks of one vehicle are more than the allowed misses."""
+_GUARDS = ((1.0, 3.0),)
+"""For each guard, its reach in ranges, and the most that it may multiply the price by."""
+_THIN_GUARDS = ((0.8, 3.0), *_GUARDS, (1.0, 1.2))
+"""Traffic is thin if the tasks of one vehicle are more than the allowed misses."""
 
 
 def find_ladder(lab: Lab) -> list[Trial]:
@@ -57,8 +59,8 @@ def _guards(lab: Lab, safest: Trial) -> list[Trial]:
     if not safest.design.sites or lab.risk(safest) > _AT_TARGET:
         return []
     thin = lab.problem.vehicles(lab.problem.searched) * lab.allowed < 1
-    reaches = (_THIN_REACH, 1.0) if thin else (1.0,)
-    guards = [lab.screen(lab.widened(safest.design, reach)) for reach in reaches]
+    designs = (lab.widened(safest.design, *each) for each in (_THIN_GUARDS if thin else _GUARDS))
+    guards = list(map(lab.screen, designs))
     most_risk = lab.risk(lab.screen(safest.design)) + _ALIKE
     return [guard for guard in guards if lab.risk(guard) <= most_risk]
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import correlate
 
-from wayside.jit import Floats
 from wayside.progress import progress
 from wayside.scenario.workload import kind_names
 from wayside.sim.tally import MapGrid
@@ -21,14 +20,14 @@ def worst_area(problem: Problem, trial: Trial) -> dict[str, float] | None:
     """The square, about one range wide, with the highest miss rate among those that have a fair
     share of the tasks. Its place is its middle. With no miss at all, there is none."""
     stage = problem.built(trial.design)
-    grid = MapGrid.over(stage)
+    grid, counts = MapGrid.over(stage), trial.counts
     across = 2 * round(min(stage.scenario.rsus.range_m / grid.cell_m - 1, 16) / 2) + 1
     square = np.ones((max(across, 1),) * 2)
     tasks, misses = (
-        correlate(_total(trial, name).reshape(grid.rows, -1), square, mode="constant").ravel()
+        correlate(counts[name].reshape(grid.rows, -1), square, mode="constant").ravel()
         for name in ("cell_tasks", "cell_misses")
     )
-    everywhere = _total(trial, "cell_tasks").sum()
+    everywhere = counts["cell_tasks"].sum()
     rates = misses / np.maximum(tasks, 1) * (tasks >= _LEAST_AREA_SHARE * everywhere)
     if not rates.any():
         return None
@@ -44,7 +43,7 @@ def worst_area(problem: Problem, trial: Trial) -> dict[str, float] | None:
 
 def task_types(problem: Problem, trial: Trial) -> list[dict[str, Any]]:
     """Each type's share of deadlines met, worst first."""
-    counts = _total(trial, "type_tasks"), _total(trial, "type_misses")
+    counts = trial.counts["type_tasks"], trial.counts["type_misses"]
     types = [
         {"name": name, "deadlines_met": float(1 - misses / tasks)}
         for name, tasks, misses in zip(kind_names(problem.stage), *counts, strict=True)
@@ -67,7 +66,3 @@ def outages(lab: Lab, trial: Trial) -> list[dict[str, Any]]:
             found.append({"site": site, "deadlines_met": 1 - outage.miss_rate})
             advance(1)
     return sorted(found, key=lambda each: each["deadlines_met"])
-
-
-def _total(trial: Trial, count: str) -> Floats:
-    return np.asarray(np.sum([run.counts[count] for run in trial.runs], axis=0))

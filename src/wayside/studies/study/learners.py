@@ -10,14 +10,13 @@ from typing import Any
 import torch
 
 from wayside import config
-from wayside.federation.checkpoint import FOLDER
-from wayside.federation.checkpoint import Checkpoint as JobCheckpoint
+from wayside.federation.checkpoint import FOLDER, Checkpoint
 from wayside.federation.job import Job
 from wayside.federation.records import FATES, TIERS
 from wayside.federation.run import Run, run_job
 from wayside.federation.setup import Setup
 from wayside.learning.algorithms import make_learner
-from wayside.learning.run import Checkpoint, fit, measure
+from wayside.learning.run import fit, measure
 from wayside.learning.seeds import VALIDATION_SEEDS, trials
 from wayside.learning.settings import Training
 from wayside.policies.learned.folder import CARD, WEIGHTS, save_policy
@@ -45,7 +44,7 @@ def train(stage: Stage, algorithm: str, keys: dict[str, Any], seed: int, scratch
     settings = Training.model_validate(keys)
     validation = trials(stage, VALIDATION_SEEDS, settings.validation_tasks)
     learner = make_learner(algorithm, stage, settings, seed)
-    history, best = fit(learner, settings, validation, Checkpoint(scratch / "checkpoint", {}))
+    history, best = fit(learner, settings, validation)
     save_policy(scratch, best, algorithm, stage)
     optimizer_cost = statistics.fmean(measure(BUILT_IN["optimizer"], validation)["cost"])
     curve = [
@@ -69,7 +68,7 @@ def federate(job: dict[str, Any], scenario: dict[str, Any] | None, scratch: Path
     setup = Setup.load(Job.model_validate(job))
     started = time.perf_counter()
     if setup.job.ledger.enabled:
-        run = run_job(setup, JobCheckpoint(scratch / FOLDER, setup.identity()), scratch)
+        run = run_job(setup, Checkpoint(scratch / FOLDER, setup.identity()), scratch)
     else:
         run = run_job(setup)
     quality = "accuracy" if setup.data.classes else "mae"

@@ -13,7 +13,7 @@ from wayside.federation import job as jobs
 from wayside.learning import settings as training
 from wayside.learning.algorithms import ALGORITHMS, section_name
 from wayside.ledger import EXTRA_MODULES
-from wayside.policies.registry import BUILT_IN, find_policy
+from wayside.policies.registry import BUILT_IN, policy_name
 from wayside.progress import progress
 from wayside.report.study_summary import Label
 from wayside.scenario import stage as scenarios
@@ -158,7 +158,7 @@ def _folders(study: Study, pattern: Path) -> list[str]:
             f"{study.training_seeds}. Make them agree."
         )
     for folder in folders:
-        find_policy(folder)
+        policy_name(folder)  # refuses a folder that does not load
     return folders
 
 
@@ -168,7 +168,7 @@ def _name_of(source: str) -> str:
             f"policies: {Path(source).name} is no policy, and {source} is no folder. Give one of "
             f"{', '.join([*BUILT_IN, *ALGORITHMS])}, a folder written by train, or file.py:Class."
         )
-    return find_policy(source)[0]
+    return policy_name(source)
 
 
 def _offloading(

@@ -185,7 +185,8 @@ def _anchored(keys: dict[str, Any], folder: Path) -> dict[str, Any]:
         if isinstance(value, Mapping):
             return {inner: anchor(inner, item) for inner, item in value.items()}
         if isinstance(value, str) and _names_file(key, value, folder):
-            return os.path.abspath(folder / Path(value).expanduser())  # noqa: PTH100 (keeps links)
+            # Unlike pathlib's, these keep links, and leave an unknown ~user to be named as missing.
+            return os.path.abspath(folder / os.path.expanduser(value))  # noqa: PTH100, PTH111
         return value
 
     anchored: dict[str, Any] = anchor("", keys)
