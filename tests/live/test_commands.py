@@ -96,12 +96,14 @@ def test_an_rsu_has_its_sites_own_hardware_also_in_the_testbed(tmp_path):
         ("serve edge scenario.toml --identity rsu --functions {f}:FUNCTIONS --queue 0", "--queue"),
         ("serve edge scenario.toml --identity rsu --functions {f}:FUNCTIONS --url edge:1", "https"),
         ("testbed scenario.toml --set duration_s=4000.0", "Shorten duration_s"),
+        ("serve controller scenario.toml --identity main --vehicles 1000001", "1,000,000"),
         ("testbed scenario.toml --policy best", "no such policy"),
     ],
 )
 def test_bad_input_names_its_cause(wayside, tmp_path, command, cause):
     write_scenario(tmp_path)
     wayside("identity", "issue", "rsu", "west", "--out", "rsu")
+    wayside("identity", "issue", "controller", "main", "--out", "main")
     outcome = wayside(*(word.format(f=HERE / "functions.py") for word in command.split()))
     assert (outcome.status, cause in outcome.err) == (2, True), outcome.err
 

@@ -88,7 +88,10 @@ class Credentials:
         context.verify_mode = ssl.CERT_REQUIRED
         context.verify_flags |= ssl.VERIFY_X509_STRICT
         context.load_verify_locations(cadata=self.trust.authority.public_bytes(Encoding.DER))
-        context.load_cert_chain(self.folder / CERTIFICATE, self.folder / KEY)
+        try:
+            context.load_cert_chain(self.folder / CERTIFICATE, self.folder / KEY)
+        except ssl.SSLError:
+            raise InputError(f"OpenSSL cannot read {CERTIFICATE} or {KEY} as saved") from None
         return context
 
 

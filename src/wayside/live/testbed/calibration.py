@@ -17,6 +17,7 @@ from wayside.crypto.certificates import Authority, Role, Trust
 from wayside.errors import InputError
 from wayside.live.messages import MAX_FRAGMENT_BYTES
 from wayside.live.testbed.hashing import Hashing, rounds_per_s
+from wayside.progress import progress
 from wayside.scenario.sites import Sites
 from wayside.scenario.stage import ScenarioSource, Stage, load_scenario
 from wayside.scenario.workload import batches
@@ -74,7 +75,8 @@ def calibrate(
     servers = len(stage.sites) + given.uavs.count
     _check_limit(servers, MAX_SERVERS, "RSUs and UAVs", "Use fewer, or `wayside serve` on each.")
 
-    scenario, (calls_hz, bytes_hz, cycles_hz) = stage.scenario, _demand(stage, seed)
+    with progress("Measuring the load"):
+        scenario, (calls_hz, bytes_hz, cycles_hz) = stage.scenario, _demand(stage, seed)
     _, sites_ghz = stage.sites.hardware(1, np.full(len(stage.sites), scenario.rsus.cpu_ghz[1]))
     speeds_ghz = [scenario.vehicles.cpu_ghz[1], *sites_ghz.tolist(), scenario.uavs.cpu_ghz]
     fastest_hz = 1e9 * max(*speeds_ghz, scenario.cloud.cpu_ghz * scenario.cloud.enabled)
