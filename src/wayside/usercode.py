@@ -3,8 +3,9 @@
 import importlib.util
 import sys
 import traceback
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from wayside.errors import InputError
 
@@ -12,24 +13,43 @@ _PREFIX = "wayside_user_"
 _added_folders: set[str] = set()
 
 
+class _Pinned(str):
+    text: bytes
+
+
+def pinned(reference: str) -> str:
+    """The same reference, but to the file's text as it is now. A job that loads it more than once,
+    or in other processes, then goes on unchanged while the user edits the file."""
+    result = _Pinned(reference)
+    result.text = _path_of(reference).read_bytes()
+    return result
+
+
 def load_object(reference: str) -> Any:
     """Run the file, which may import its neighbours, and return the object that it defines."""
     file, _, name = reference.rpartition(":")
-    path = Path(file).resolve()
-    spec = importlib.util.spec_from_file_location(_PREFIX + path.stem, path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise InputError(
-            f"{reference}: there is no Python file {file!r}. Write it as file.py:Name."
-        )
+    path = _path_of(reference)
+    text = reference.text if isinstance(reference, _Pinned) else path.read_bytes()
+    loader = SourceFileLoader(_PREFIX + path.stem, str(path))
+    spec = cast(ModuleSpec, importlib.util.spec_from_loader(loader.name, loader))
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     _import_from(path.parent)
     try:
-        spec.loader.exec_module(module)
+        exec(loader.source_to_code(text, path), vars(module))
     except Exception as error:
         raise failure(reference, error) from error
     if not hasattr(module, name):
         raise InputError(f"{reference}: {file} defines no {name!r}")
     return getattr(module, name)
+
+
+def _path_of(reference: str) -> Path:
+    file = reference.rpartition(":")[0]
+    if not Path(file).is_file():
+        raise InputError(
+            f"{reference}: there is no Python file {file!r}. Write it as file.py:Name."
+        )
+    return Path(file).resolve()
 
 
 def _import_from(folder: Path) -> None:

@@ -106,6 +106,13 @@ def test_a_users_policy_runs_beside_a_built_in_one(case):
     assert mine["latency_s"].to_list() == pytest.approx([0.18, 1])
 
 
+def test_editing_a_policy_does_not_change_a_comparison_under_way(case):
+    edit = "open(__file__, 'w').write('half typed (') and RSU"
+    policy = "--policy", "mine.py:Mine", "--seeds", 2, "--out", "out"
+    assert case(*policy, file="mine.py", old=ANSWER, new=edit).status == 0
+    assert summary()["policies"]["Mine"]["latency_s"]["seeds"] == pytest.approx([0.285] * 2)
+
+
 def test_the_resolved_scenario_repeats_the_run(case, wayside):
     case("--policy", "rsu", "--set", "rsus.cpu_ghz=5", "--out", "out")
     wayside(

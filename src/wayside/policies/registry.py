@@ -14,7 +14,7 @@ from wayside.policies.planners import Greedy, Optimizer
 from wayside.scenario.stage import Stage
 from wayside.sim.observation import Policy
 from wayside.sim.targets import CLOUD, LOCAL, RSU
-from wayside.usercode import load_object
+from wayside.usercode import load_object, pinned
 
 PolicyMaker = Callable[[], Policy]
 PolicySource = str | Path | PolicyMaker
@@ -45,6 +45,11 @@ def find_policy(source: PolicySource, stage: Stage | None = None) -> tuple[str, 
 def policy_name(source: PolicySource) -> str:
     """The name alone, of a policy that has been seen to load."""
     return _load(source)[0]
+
+
+def as_it_is_now(source: PolicySource) -> PolicySource:
+    """`source`, such that later edits to a user's file do not change the policy."""
+    return pinned(source) if isinstance(source, str) and ".py:" in source else source
 
 
 def _load(source: PolicySource) -> tuple[str, PolicyMaker]:

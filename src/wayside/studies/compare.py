@@ -15,7 +15,7 @@ from wayside.folders import SUMMARY, result_folder
 from wayside.jit import compile_ahead
 from wayside.learning.seeds import TEST_SEEDS
 from wayside.policies.bound import lower_bound
-from wayside.policies.registry import BUILT_IN, PolicySource, find_policy
+from wayside.policies.registry import BUILT_IN, PolicySource, as_it_is_now, find_policy
 from wayside.policies.running import Run, simulate
 from wayside.progress import progress
 from wayside.report.comparison import write_report
@@ -99,7 +99,7 @@ def _check_counts(policies: int, seeds: int, workers: int | None) -> None:
 
 def _by_name(policies: Sequence[PolicySource], stage: Stage) -> dict[str, PolicySource]:
     sources: dict[str, PolicySource] = {}
-    for source in dict.fromkeys(policies):
+    for source in map(as_it_is_now, dict.fromkeys(policies)):
         name, _ = find_policy(source, stage)
         if name in sources:
             raise InputError(f"--policy: two policies are named {name}. Rename one of them.")
