@@ -76,7 +76,7 @@ def call_object(reference: str) -> Any:
         raise failure(reference, error) from error
 
 
-def place_of(error: Exception) -> str | None:
+def _place_of(error: Exception) -> str | None:
     """The last line that `error` passed in a loaded file or its neighbours, if it passed one."""
     folder, place = None, None
     for frame, line in traceback.walk_tb(error.__traceback__):
@@ -90,5 +90,5 @@ def place_of(error: Exception) -> str | None:
 
 def failure(what: str, error: Exception) -> InputError:
     """The message for an `error` that the user's code raised."""
-    at = f" at {place}," if (place := place_of(error)) else ""
+    at = f" at {place}," if (place := _place_of(error)) else ""
     return InputError(f"{what} failed{at} with {type(error).__name__}: {error}")

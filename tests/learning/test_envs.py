@@ -138,6 +138,14 @@ def test_bad_actions_are_refused_and_change_nothing(name):
         fleet.step({})
 
 
+def test_more_copies_than_fit_in_memory_are_refused(monkeypatch):
+    with pytest.raises(InputError, match="from 1 to 256"):
+        OffloadingVectorEnv(10**9)
+    monkeypatch.setattr(episode, "MAX_STAYS_AT_ONCE", 29)
+    with pytest.raises(InputError, match="3 episodes of a trace with 10 stays"):
+        OffloadingVectorEnv(3, small_stage("fleet"))
+
+
 def test_the_ppo_example_is_short_and_runs(monkeypatch, capsys):
     example, learn = Path(__file__).parents[2] / "examples/ppo.py", PPO.learn
     monkeypatch.setattr(PPO, "learn", lambda model, steps: learn(model, min(steps, 1)))

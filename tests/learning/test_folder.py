@@ -2,7 +2,6 @@ import hashlib
 import json
 import subprocess
 import sys
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.learning.damage import damaged
+from tests.damage import damaged_bytes, damaged_json, only_own_errors
 from tests.learning.small_stages import small_stage
 from wayside.errors import InputError
 from wayside.policies.learned.features import FEATURE_NAMES, FEATURES
@@ -113,13 +112,13 @@ def test_a_folder_with_any_damage_runs_or_is_refused(folder):
     card, weights = (folder / CARD).read_bytes(), (folder / WEIGHTS).read_bytes()
     features = np.ones((1, MOVES, FEATURES), np.float32)
 
-    @given(st.randoms(use_true_random=False), st.booleans())
-    def check(random, of_card):
+    @given(st.just(card) | damaged_json(card), st.just(weights) | damaged_bytes(weights))
+    def check(new_card, new_weights):
         (folder / CARD).write_bytes(card)
-        rewrite_weights(folder, weights if of_card else damaged(weights, random))
-        if of_card:
-            (folder / CARD).write_bytes(damaged(card, random))
-        with suppress(InputError):
+        rewrite_weights(folder, new_weights)
+        if new_card != card:
+            (folder / CARD).write_bytes(new_card)
+        with only_own_errors():
             assert load_policy(folder).trained.network.scores(features).shape == (1, MOVES)
 
     check()

@@ -7,10 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given
 
-from tests.learning.damage import damaged
+from tests.damage import damaged_bytes, share_of_examples
 from wayside.errors import InputError
 from wayside.learning.actor_critic import ActorCritic
 from wayside.learning.checkpoint import Checkpoint
@@ -139,10 +138,10 @@ def test_a_checkpoint_with_any_damage_is_refused(stopped):
     file = Path("run/.checkpoint")
     saved = file.read_bytes()
 
-    @settings(max_examples=30)
-    @given(st.randoms(use_true_random=False))
-    def check(random):
-        file.write_bytes(damaged(saved, random))
+    @share_of_examples(0.3)
+    @given(damaged_bytes(saved).filter(lambda data: data != saved))
+    def check(data):
+        file.write_bytes(data)
         with pytest.raises(InputError, match="is damaged"):
             Checkpoint(file, {}).resume(None, or_discard=False)
 

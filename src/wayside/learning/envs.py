@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from wayside.config import Overrides
 from wayside.errors import InputError
 from wayside.jit import Singles
-from wayside.learning.episode import END, Episode, Slots
+from wayside.learning.episode import END, Episode, Slots, check_copies
 from wayside.policies.learned.features import ALLOWED, FEATURES, LIMIT
 from wayside.policies.moves import MOVES, as_move
 from wayside.scenario.stage import ScenarioSource, Stage
@@ -119,6 +119,7 @@ class OffloadingVectorEnv(VectorEnv[Singles, NDArray[np.int64], NDArray[Any]]):
         if not 1 <= num_envs <= MAX_COPIES:
             raise InputError(f"num_envs: give a number from 1 to {MAX_COPIES}, not {num_envs}")
         self.num_envs, self._terms = num_envs, Terms(scenario, **terms)
+        check_copies(self._terms.stage, num_envs, "num_envs")
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.single_observation_space = observation_space()
         self.single_action_space = spaces.Discrete(MOVES)

@@ -18,7 +18,17 @@ from wayside.sim.simulation import Simulation
 SAME_TASK, NEXT_TASK, NEXT_SLOT, END = range(4)
 """What follows a move."""
 
+MAX_STAYS_AT_ONCE = 10_000_000
 _DRAWS = 100
+
+
+def check_copies(stage: Stage, copies: int, key: str) -> None:
+    """Refuse more runs side by side than fit in memory. Each has a row for every stay."""
+    if copies * len(stage.enter_s) > MAX_STAYS_AT_ONCE:
+        raise InputError(
+            f"{key}: {copies} episodes of a trace with {len(stage.enter_s):,} stays of vehicles "
+            f"are past the limit of {MAX_STAYS_AT_ONCE:,} in all. Lower it, or cut the trace."
+        )
 
 
 class Settlement(NamedTuple):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from wayside.jit import Ints, Singles
-from wayside.learning.episode import END, Episode
+from wayside.learning.episode import END, Episode, check_copies
 from wayside.learning.learner import State, nest, part_of
 from wayside.learning.settings import Replay
 from wayside.policies.learned.features import ALLOWED, FEATURES
@@ -34,6 +34,7 @@ class Pool:
     """
 
     def __init__(self, stage: Stage, settings: Replay, seed: int, action_size: int) -> None:
+        check_copies(stage, settings.episodes_at_once, "episodes_at_once")
         self._stage, self._settings, self._seed = stage, settings, seed
         self.width = width = settings.episodes_at_once
         self._rows = rows = -(-min(settings.pool_size, settings.decisions) // width)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from wayside.errors import InputError
-from wayside.sim.decision import spell_out
-from wayside.sim.observation import Decision, DecisionError, Observation, Policy, reset
+from wayside.sim.decision import DecisionError, spell_out
+from wayside.sim.observation import Decision, Observation, Policy, reset
 from wayside.usercode import failure
 
 

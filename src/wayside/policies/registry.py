@@ -30,14 +30,14 @@ BUILT_IN: dict[str, PolicyMaker] = {
 }
 
 
-def find_policy(source: PolicySource, stage: Stage | None = None) -> tuple[str, PolicyMaker]:
+def find_policy(source: PolicySource, stage: Stage) -> tuple[str, PolicyMaker]:
     """The name that a policy's results go under, and what makes a fresh one for each run.
 
     `source` is a built-in name, a folder written by `train`, `file.py:Class`, or a class.
     A trained policy that does not fit `stage` is refused.
     """
     name, make = _load(source)
-    if isinstance(make, SavedPolicy) and stage is not None:
+    if isinstance(make, SavedPolicy):
         make.check_fits(stage)
     return name, make
 

@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from wayside.errors import InputError
 from wayside.jit import Floats, Ints, kernel
-from wayside.sim.observation import Decision, DecisionError
+from wayside.sim.observation import Decision
 from wayside.sim.targets import NONE, SPEEDS, TARGETS
+
+
+class DecisionError(InputError):
+    """A policy's answer was not a decision."""
 
 
 def spell_out(decision: Decision | ArrayLike, targets: Ints, speeds: Floats, admits: Ints) -> None:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wayside.errors import InputError
 from wayside.jit import Bundle, Flags, Floats, Ints, Record, Table
 from wayside.sim.rules import Rules
 from wayside.sim.targets import NONE, TARGETS
@@ -222,10 +221,6 @@ class Decision(NamedTuple):
     """0.25, 0.5, 0.75 or 1: the share of full speed at which it runs, if it runs on board."""
     admit: ArrayLike = True
     """Whether its server should cache it."""
-
-
-class DecisionError(InputError):
-    """A policy's answer was not a decision."""
 
 
 class Policy(Protocol):
