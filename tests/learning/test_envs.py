@@ -141,8 +141,10 @@ def test_bad_actions_are_refused_and_change_nothing(name):
 def test_more_copies_than_fit_in_memory_are_refused(monkeypatch):
     with pytest.raises(InputError, match="from 1 to 256"):
         OffloadingVectorEnv(10**9)
+    with pytest.raises(InputError, match="pairs of a content and a cache"):
+        OffloadingVectorEnv(256, "highway", overrides={"rsus.count": 20, "duration_s": 1})
     monkeypatch.setattr(episode, "MAX_STAYS_AT_ONCE", 29)
-    with pytest.raises(InputError, match="3 episodes of a trace with 10 stays"):
+    with pytest.raises(InputError, match=r"with 10 stays of vehicles each .* Lower it to 2"):
         OffloadingVectorEnv(3, small_stage("fleet"))
 
 

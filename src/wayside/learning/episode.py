@@ -13,6 +13,8 @@ from wayside.jit import Singles
 from wayside.learning.seeds import training_seed, window
 from wayside.policies.learned.walk import Walk
 from wayside.scenario.stage import Stage
+from wayside.scenario.workload import content_count
+from wayside.sim.building import MAX_CACHE_ENTRIES, cache_sizes_bytes
 from wayside.sim.simulation import Simulation
 
 SAME_TASK, NEXT_TASK, NEXT_SLOT, END = range(4)
@@ -23,12 +25,18 @@ _DRAWS = 100
 
 
 def check_copies(stage: Stage, copies: int, key: str) -> None:
-    """Refuse more runs side by side than fit in memory. Each has a row for every stay."""
-    if copies * len(stage.enter_s) > MAX_STAYS_AT_ONCE:
-        raise InputError(
-            f"{key}: {copies} episodes of a trace with {len(stage.enter_s):,} stays of vehicles "
-            f"are past the limit of {MAX_STAYS_AT_ONCE:,} in all. Lower it, or cut the trace."
-        )
+    """Refuse more runs side by side than fit in memory."""
+    caches = cache_sizes_bytes(stage)
+    pairs = len(caches) * content_count(stage) if caches.any() else 0
+    for rows, what, limit in (
+        (len(stage.enter_s), "stays of vehicles", MAX_STAYS_AT_ONCE),
+        (pairs, "pairs of a content and a cache", MAX_CACHE_ENTRIES),
+    ):
+        if copies > 1 and copies * rows > limit:
+            raise InputError(
+                f"{key}: {copies} episodes with {rows:,} {what} each are past the limit of "
+                f"{limit:,} in all. Lower it to {max(limit // rows, 1)}."
+            )
 
 
 class Settlement(NamedTuple):

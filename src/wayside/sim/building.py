@@ -40,7 +40,7 @@ def build_world(stage: Stage, seed: int) -> World:
     reach_m = max(scenario.rsus.range_m, scenario.uavs.range_m if uavs else 0)
     grid, cell_starts, cell_rsus = _grid(stage.sites, reach_m)
     rules, nodes = rules_of(scenario, rsus), _nodes(stage, uavs, seed)
-    cache_bytes = 1e6 * np.repeat([scenario.rsus.cache_mb, scenario.uavs.cache_mb], [rsus, uavs])
+    cache_bytes = cache_sizes_bytes(stage)
     contents = content_count(stage) if cache_bytes.any() else 0
     if contents * len(cache_bytes) > MAX_CACHE_ENTRIES:
         raise InputError(
@@ -99,6 +99,14 @@ def build_world(stage: Stage, seed: int) -> World:
         chosen_speed=np.zeros(0),
         chosen_admit=np.zeros(0, int),
     )
+
+
+def cache_sizes_bytes(stage: Stage) -> Floats:
+    """For each RSU, and then each UAV."""
+    rsus, uavs, sites = stage.scenario.rsus, stage.scenario.uavs, len(stage.sites.ids)
+    counts = sites, uavs.count if sites else 0
+    sizes_bytes: Floats = 1e6 * np.repeat([rsus.cache_mb, uavs.cache_mb], counts)
+    return sizes_bytes
 
 
 def _nodes(stage: Stage, uavs: int, seed: int) -> Table[Node]:
