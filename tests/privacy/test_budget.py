@@ -91,3 +91,13 @@ def test_a_later_format_is_refused(path):
         db.execute("UPDATE budget SET format = 2")
     with pytest.raises(InputError, match="format 2"):
         BudgetStore(path, capacity=5, terms=TERMS)
+
+
+def test_a_full_disk_charges_nobody_and_is_not_called_damage(path):
+    with BudgetStore(path, capacity=5, terms=TERMS) as budget:
+        budget.charge({0: 1})
+        budget._db.execute("PRAGMA max_page_count = 1")
+        with pytest.raises(OSError, match="No space left"):
+            budget.charge(dict.fromkeys(range(2000), 1))
+    with BudgetStore(path, capacity=5, terms=TERMS) as budget:
+        assert budget.spent() == {0: 1}

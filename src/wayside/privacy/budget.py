@@ -1,7 +1,9 @@
 """What each vehicle has spent of its privacy budget, kept where a crash cannot refund it."""
 
+import errno
 import json
 import math
+import os
 import sqlite3
 import threading
 import zlib
@@ -92,16 +94,23 @@ class BudgetStore:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._lock, self._db:
-                self._db.execute("PRAGMA synchronous = EXTRA")
-                self._db.execute("BEGIN IMMEDIATE")
-                yield self._db
-        except _DAMAGE as error:
-            raise InputError(
-                f"{self.path}: cannot use this privacy budget ({error}). Repair it; "
-                "a new one would forget what has been spent."
-            ) from None
+        with _explaining(self.path), self._lock, self._db:
+            self._db.execute("PRAGMA synchronous = EXTRA")
+            self._db.execute("BEGIN IMMEDIATE")
+            yield self._db
+
+
+@contextmanager
+def _explaining(path: str | Path | None) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path)) from None
+        raise InputError(
+            f"{path}: cannot use this privacy budget ({error}). Repair it; "
+            "a new one would forget what has been spent."
+        ) from None
 
 
 def is_untouched(path: Path) -> bool:
@@ -126,7 +135,7 @@ def _read(db: sqlite3.Connection) -> tuple[str, int]:
     rows = db.execute("SELECT vehicle, cost FROM spent").fetchall()
     if checksum != sum(_checksum(*row) for row in rows):
         raise sqlite3.DatabaseError("its totals are damaged")
-    return terms, len(rows)
+    return str(terms), len(rows)
 
 
 def _checksum(vehicle: int | str, total: float) -> int:
@@ -145,7 +154,7 @@ def _create_once(path: Path, terms: str) -> None:
         if not path.exists():
             draft = Path(f"{path}.draft")
             draft.unlink(missing_ok=True)
-            with closing(sqlite3.connect(draft)) as db:
+            with _explaining(path), closing(sqlite3.connect(draft)) as db:
                 _lay_out(db, terms)
             draft.rename(path)
 

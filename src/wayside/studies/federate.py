@@ -1,8 +1,7 @@
 """Private federated learning from a job, into a result folder."""
 
+import hashlib
 import json
-import shutil
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from wayside.config import Overrides, dumps
 from wayside.errors import CheckError, InputError, require_extra
 from wayside.federation.earlier import MODEL_FILE
 from wayside.federation.job import Job, load_job
-from wayside.folders import result_folder
+from wayside.folders import SUMMARY, result_folder, write_whole
 from wayside.ledger import EXTRA_MODULES
 from wayside.ledger.layout import keep_claim_records
 from wayside.progress import stderr, warn
@@ -121,7 +120,7 @@ def _train(setup: "Setup", out: str | Path | None, overwrite: bool) -> Federated
             _keep_model(folder.path)
     checkpoint.remove()
     if "failure" in run.summary:
-        raise CheckError(f"{run.summary['failure']} What the run spent is in {folder.path}.")
+        raise CheckError(f"{run.summary['failure']} What was spent is in {folder.path / SUMMARY}.")
     return Federated(
         folder.path, run.summary, setup.network.with_weights(run.progress.cloud.result)
     )
@@ -130,7 +129,9 @@ def _train(setup: "Setup", out: str | Path | None, overwrite: bool) -> Federated
 def _keep_model(folder: Path) -> None:
     """An earlier model cost budget, so a run that failed does not take its place."""
     if (model := folder / MODEL_FILE).exists():
-        kept = shutil.copy(model, model.with_stem(f"model.{time.strftime('%Y%m%d-%H%M%S')}"))
+        content = model.read_bytes()
+        kept = model.with_stem(f"model.{hashlib.sha256(content).hexdigest()[:8]}")
+        write_whole(kept, content)
         warn(f"The earlier run's model is kept as {kept}")
 
 

@@ -189,4 +189,5 @@ def _as_images(x: NDArray[Any]) -> NDArray[Any]:
         x = x[:, None]
     elif x.shape[1] not in _COLOURS and x.shape[3] in _COLOURS:
         x = x.transpose(0, 3, 1, 2)
-    return np.divide(x, np.float32(255), order="C")
+    scaled: NDArray[np.float32] = np.divide(x, np.float32(255), order="C")
+    return scaled
