@@ -16,7 +16,7 @@ class Scheduling(Section):
     """The scheduler: `ga-pso`, or one of the baselines `greedy`, `relay`, `ga`, `equal-power`."""
     total_power_w: Positive = 0.8
     """The transmit power that the vehicles of one RSU may use together."""
-    flops_per_cycle: Annotated[float, Field(ge=0.001, le=1e9, strict=True)] = 4.0
+    flops_per_cycle: Annotated[float, Field(ge=1e-9, le=1e9, strict=True)] = 4.0
     """The training operations that a vehicle or an RSU does in one CPU cycle (assumed)."""
     patience: Annotated[float, Field(ge=1, strict=True)] = 2.0
     """An RSU gives up on a step after this many times what the slowest RSU was planned to take."""
