@@ -74,7 +74,7 @@ def test_a_vehicle_revoked_during_the_run_earns_no_more(settings, tmp_path):
         for _ in range(2):
             recorder.seal(b"next", None, toy.everyone(0, 2, 4), lambda: b"next")
             recorder.commit()
-            recorder.revoke(0)
+            recorder.task.revoke(recorder.keys.authority, recorder.keys.vehicle(0).address)
         assert recorder.revoked() == {0}
         recorder.finish(b"next", None, lambda: b"next")
         vehicles = recorder.export(tmp_path / "out")["vehicles"]

@@ -108,6 +108,11 @@ def test_the_controller_serves_or_refuses_and_goes_on(world, controller, data):
     controller.network.control(controller._slots.now_s)
 
 
+def test_text_that_is_no_unicode_is_refused(world, controller):
+    put = call(controller.service, world.authority, "PUT", "/v1/revocations", b'{"pem": "\\ud800"}')
+    assert world.run(put)[0] == 422
+
+
 def test_a_name_stays_a_label_in_the_metrics(world):
     service = Controller(world.stage, world.controller, "greedy", 1, 0).service
     world.run(call(service, world.cloud, "POST", "/v1/report", encoded(REPORT)))

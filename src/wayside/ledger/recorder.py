@@ -108,9 +108,6 @@ class Recorder:
         self._revoked |= self.task.events(self._seen_block).revoked
         return {index for index, each in enumerate(self._vehicles) if each in self._revoked}
 
-    def revoke(self, vehicle: int) -> None:
-        self.task.revoke(self.keys.authority, self._vehicles[vehicle])
-
     def seal(
         self,
         model: bytes,

@@ -149,7 +149,7 @@ class Status(Message):
 
 
 class Revocations(Message):
-    pem: str
+    pem: Annotated[str, Field(pattern=r"^[ -~\r\n]*$")]
 
 
 class Refusal(Message):
