@@ -21,6 +21,11 @@ from benchmarks.measure import (
     shared,
     table,
 )
+from wayside.ledger.audit import verify
+from wayside.ledger.overview import show
+from wayside.ledger.payments import claim
+from wayside.live.authority import issue
+from wayside.live.server import Listen
 
 COLUMNS = "Command", "Sizes", "Small", "Usual", "Ten times", "Growth"
 TABLE_JOB = """
@@ -35,9 +40,7 @@ task = "classify"
 
 def rows(name, job, sizes, unit):
     def cells(measured):
-        yield from (
-            f"{duration(clock.cpu_s)}, {memory_mb:,.0f} MB" for clock, memory_mb in measured
-        )
+        yield from (f"{duration(clock.cpu_s)}, {mb:,.0f} MB" for clock, mb in measured)
         yield f"{measured[2][0].cpu_s / measured[1][0].cpu_s:.1f}"
 
     def run(size):
@@ -62,8 +65,8 @@ def fcd(size_mb):
 
 
 @cache
-def labelled(rows):
-    return inputs.write_labelled(f"labelled-{rows}.csv", rows)
+def labelled(count):
+    return inputs.write_labelled(f"labelled-{count}.csv", count)
 
 
 def trace(size_mb):
@@ -74,13 +77,13 @@ def init(size_mb):
     return ["--trace", fcd(size_mb)], partial(wayside.init, trace=fcd(size_mb))
 
 
-def fit(rows):
-    return [labelled(rows)], partial(wayside.fit_table, labelled(rows), "classifier.json")
+def fit(count):
+    return [labelled(count)], partial(wayside.fit_table, labelled(count), "classifier.json")
 
 
-def apply(rows):
+def apply(count):
     wayside.fit_table(labelled(1000), model := Path("classifier.json").resolve(), overwrite=True)
-    return [model, labelled(rows)], partial(wayside.apply_table, model, labelled(rows), "out.csv")
+    return [model, labelled(count)], partial(wayside.apply_table, model, labelled(count), "out.csv")
 
 
 def on_road(function, settings, *words):
@@ -125,8 +128,6 @@ def on_ledger(function, make):
 
 @cache
 def authority(issued):
-    from wayside.live.authority import issue
-
     folder = Path(f"authority-{issued}").resolve()
     for number in range(issued):
         issue(folder, "vehicle", f"v{number}", f"vehicle-{issued}-{number}")
@@ -134,29 +135,21 @@ def authority(issued):
 
 
 def issue_one(issued):
-    from wayside.live.authority import issue
-
     words = ["vehicle", "new", "--out", "new", "--authority", authority(issued)]
     return words, partial(issue, authority(issued), "vehicle", "new", "new")
 
 
 def serve(rsus):
     """With its input closed, the server stops as soon as it is ready."""
-    from wayside.live.authority import issue
-    from wayside.live.server import Listen
-
     own = issue(authority(1), "controller", "main", Path("controller").resolve())
-    function = partial(
-        wayside.serve_controller, identity=own, listen=Listen(port=0, until_eof=True)
-    )
+    function = partial(wayside.serve_controller, identity=own, listen=Listen(until_eof=True))
     return on_road(function, {}, "--identity", own, "--port", 0, "--until-eof")(50 * rsus)
 
 
 def testbed(duration_s):
     overrides = {"duration_s": duration_s}
-    return ["city", *as_options(overrides)], partial(
-        wayside.run_testbed, "city", overrides=overrides
-    )
+    call = partial(wayside.run_testbed, "city", overrides=overrides)
+    return ["city", *as_options(overrides)], call
 
 
 @table("Whole command", "By the clock", "CPU time", "Peak memory")
@@ -196,14 +189,8 @@ def offloading():
 
 @table(*COLUMNS)
 def fleet():
-    from wayside.ledger.audit import verify
-    from wayside.ledger.overview import show
-    from wayside.ledger.payments import claim
-
-    long, wide = (
-        cache(partial(inputs.write_ledger, 50, 4)),
-        partial(inputs.write_ledger, rsus=4, rounds=20),
-    )
+    long = cache(partial(inputs.write_ledger, 50, 4))
+    wide = partial(inputs.write_ledger, rsus=4, rounds=20)  # anew each time: a claim spends it
     yield from rows("federate", federate, (3, 20, 200), "vehicles")
     yield from rows("ledger verify", on_ledger(verify, long), (2, 100, 1000), "rounds")
     yield from rows("ledger show", on_ledger(show, long), (2, 100, 1000), "rounds")
