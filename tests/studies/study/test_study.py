@@ -255,6 +255,7 @@ def test_the_bound_is_below_each_policy(project, run):
         ('sweep."workload.types[9].share" = [1]', "entries 0 to 4"),
         ("sweep.mobility.trace = ['none.csv']", "none.csv does not exist"),
         ("sweep.mobility.trace = ['~no-such-user/a.csv']", "a.csv does not exist"),
+        ("sweep.mobility.road.vehicles = [5, 9]", "reads mobility.trace in its place"),
         ("sweep.train.dqn.epsilon = [0.1]", "no policy here is trained"),
         ("policies = ['gredy']", "gredy is no policy"),
         ("policies = ['none.py:Mine']", "no Python file"),

@@ -45,7 +45,7 @@ def judge(problem: Problem, design: Design) -> Verdict:
         misses[piece.seed] += np.bincount(batch, tasks["missed"], BATCHES)
         exposure[piece.seed] += np.bincount(batch, tasks["exposure"], BATCHES)
         missed_at = np.column_stack([tasks["x_m"], tasks["y_m"]])[tasks["missed"]]
-        place = np.sum([tree.query(missed_at)[0] <= range_m for tree in trees], axis=0)
+        place = (np.array([tree.query(missed_at)[0] for tree in trees]) <= range_m).sum(axis=0)
         by_place[:] += np.bincount(place, minlength=len(PLACES))
 
     trial = problem.run(design, problem.held_out, add)

@@ -1,7 +1,5 @@
 """From a study to its runs. Every point's settings are checked before anything runs."""
 
-import difflib
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,18 +13,14 @@ from wayside.learning.algorithms import ALGORITHMS, section_name
 from wayside.ledger import EXTRA_MODULES
 from wayside.policies.registry import BUILT_IN, policy_name
 from wayside.progress import progress
-from wayside.report.study_summary import Label
 from wayside.scenario import stage as scenarios
 from wayside.scenario.schema import Scenario
-from wayside.studies.study import metrics
-from wayside.studies.study.grid import Point, axes_of, points_of
+from wayside.studies.study.checks import Checks, count_points
+from wayside.studies.study.grid import Point, points_of
 from wayside.studies.study.parcels import Packer
 from wayside.studies.study.schema import Study
 from wayside.studies.study.work import Bound, Federation, Simulation, Training, Work
 
-MAX_RUNS = 200_000
-MAX_CELLS = 20_000
-"""Points × policies. Each has settings to check, and a mean of every metric to report."""
 FEDERATED = "federated"
 """What stands for the policy in the rows of a job."""
 
@@ -45,9 +39,9 @@ class Row:
 
 def rows_of(study: Study, packer: Packer) -> list[Row]:
     policies = {} if study.job else _policies(study, packer)
-    points = _count_points(study, max(len(policies), 1))
+    points = count_points(study, max(len(policies), 1))
     rows: list[Row] = []
-    measurable: dict[str, None] = {}
+    checks = Checks(study)
     with progress("Checking each point", points) as advance:
         for point in points_of(study):
             scenario, job = settings_at(study, point)
@@ -56,49 +50,10 @@ def rows_of(study: Study, packer: Packer) -> list[Row]:
                 rows += _federated(study, point, job, packed, packer)
             elif packed:
                 rows += _offloading(study, point, policies, packed, packer)
-            names = metrics.of_job(job) if job else metrics.of_policies(bound=study.bound)
-            measurable |= dict.fromkeys(names)
+            checks.see(scenario, job)
             advance(1)
-    _check_metrics(study, list(measurable))
-    _check_reference(study, list(policies) or [FEDERATED])
+    checks.finish(list(policies) or [FEDERATED])
     return rows
-
-
-def _count_points(study: Study, policies: int) -> int:
-    points = math.prod(map(len, study.sweep.values()))
-    if (cells := points * policies) > MAX_CELLS:
-        raise InputError(
-            f"sweep: {points:,} points × {policies:,} policies are over the limit of "
-            f"{MAX_CELLS:,}. Split the study."
-        )
-    if (runs := cells * study.seeds) > MAX_RUNS:
-        raise InputError(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Split the study.")
-    return points
-
-
-def _check_metrics(study: Study, measurable: Sequence[str]) -> None:
-    for axis in study.sweep:
-        if axis in measurable:
-            raise InputError(f"sweep: {axis} is the name of a metric. Rename that axis.")
-    for key, names in (("metrics", study.metrics), ("pareto", study.pareto)):
-        for name in names:
-            if name not in measurable:
-                close = difflib.get_close_matches(name, measurable, n=1)
-                guess = f" Did you mean {close[0]}?" if close else ""
-                raise InputError(
-                    f"{key}: these runs have no {name}.{guess} They have {', '.join(measurable)}."
-                )
-
-
-def _check_reference(study: Study, policies: list[str]) -> None:
-    labels = {axis: [each.label for each in choices] for axis, choices in axes_of(study).items()}
-    columns: dict[str, Sequence[Label]] = {**labels, "policy": policies}
-    for column, value in study.reference.items():
-        if column not in columns:
-            raise InputError(f"reference: {column} is not one of {', '.join(columns)}")
-        if value not in columns[column]:
-            known = ", ".join(map(str, columns[column]))
-            raise InputError(f"reference: {column} is never {value}. It is one of {known}.")
 
 
 def settings_at(study: Study, point: Point) -> tuple[Scenario | None, jobs.Job | None]:

@@ -19,7 +19,6 @@ from wayside.scenario.schema import Scenario
 
 PRESETS = Path(__file__).parent / "presets"
 MAX_AXES = 32
-MAX_POLICIES = 200
 _MOST_PARTS = 8
 _AXIS = re.compile(r"\w[\w.\[\] -]{0,99}")
 
@@ -67,7 +66,7 @@ Seeds = Annotated[int, Field(ge=1, le=len(TEST_SEEDS), strict=True)]
 class Scope(Section):
     """What is run. A study's `quick` table takes the same keys."""
 
-    policies: Annotated[tuple[str, ...], Field(max_length=MAX_POLICIES)] = ()
+    policies: Annotated[tuple[str, ...], Field(max_length=100)] = ()
     """As `compare` takes them. An algorithm of `train` is trained at each point, and a pattern such
     as `trained/sac-*` is one policy with a folder for each training. By default, all built in."""
     seeds: Seeds = 3

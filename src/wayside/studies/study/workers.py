@@ -7,13 +7,14 @@ from typing import Protocol
 
 from joblib.externals import loky
 
+from wayside.progress import stderr
 from wayside.studies.cluster import code_version, require_version
 from wayside.studies.study.parcels import Contents, Packer, Shelf
 from wayside.studies.study.work import Outcome, Work, perform
 
 Done = tuple[list[Outcome], float]
 _THREAD_POOLS = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "POLARS_MAX")
-_ENVIRONMENT = {f"{pool}_THREADS": "1" for pool in _THREAD_POOLS} | {"TTY_COMPATIBLE": "0"}
+_ENVIRONMENT = {f"{pool}_THREADS": "1" for pool in _THREAD_POOLS}
 
 
 class Workers(Protocol):
@@ -45,7 +46,7 @@ class Cores:
         self._pool = self._new_pool()
 
     def _new_pool(self) -> loky.ProcessPoolExecutor:
-        return loky.ProcessPoolExecutor(self._count, env=_ENVIRONMENT)
+        return loky.ProcessPoolExecutor(self._count, initializer=_be_quiet, env=_ENVIRONMENT)
 
     def slots(self) -> int:
         return self._count
@@ -62,6 +63,11 @@ class Cores:
 
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
+
+
+def _be_quiet() -> None:
+    """Several runs' own progress would bury the study's."""
+    stderr.quiet = True
 
 
 def checked(version: str, function: Callable[..., Done], *arguments: object) -> Done:
