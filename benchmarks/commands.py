@@ -147,9 +147,7 @@ def serve(rsus):
 
 
 def testbed(duration_s):
-    overrides = {"duration_s": duration_s}
-    call = partial(wayside.run_testbed, "city", overrides=overrides)
-    return ["city", *as_options(overrides)], call
+    return on_road(wayside.run_testbed, {"duration_s": duration_s})(50)
 
 
 @table("Whole command", "By the clock", "CPU time", "Peak memory")
@@ -181,9 +179,9 @@ def offloading():
     compare = on_road(wayside.compare, {"duration_s": 20})
     train = on_road(partial(wayside.train, algorithm="ctma-ac"), {}, "--algo", "ctma-ac")
     plan = on_road(wayside.plan, {"duration_s": 60, "plan.deadlines_met": 0.97})
-    yield from rows("compare", compare, (10, 500, 5000), "vehicles")
+    yield from rows("compare", compare, (10, 200, 2000), "vehicles")
     yield from rows("train", train, (10, 500, 5000), "vehicles")
-    yield from rows("study", study, (5, 200, 2000), "runs")
+    yield from rows("study", study, (5, 100, 1000), "runs")
     yield from rows("plan", plan, (50, 100, 1000), "vehicles")
 
 
@@ -192,9 +190,9 @@ def fleet():
     long = cache(partial(inputs.write_ledger, 50, 4))
     wide = partial(inputs.write_ledger, rsus=4, rounds=20)  # anew each time: a claim spends it
     yield from rows("federate", federate, (3, 20, 200), "vehicles")
-    yield from rows("ledger verify", on_ledger(verify, long), (2, 100, 1000), "rounds")
-    yield from rows("ledger show", on_ledger(show, long), (2, 100, 1000), "rounds")
-    yield from rows("ledger claim", on_ledger(claim, wide), (3, 50, 500), "vehicles")
+    yield from rows("ledger verify", on_ledger(verify, long), (2, 50, 500), "rounds")
+    yield from rows("ledger show", on_ledger(show, long), (2, 50, 500), "rounds")
+    yield from rows("ledger claim", on_ledger(claim, wide), (3, 20, 200), "vehicles")
     yield from rows("flower enrol", enrol, (3, 50, 500), "devices")
 
 
