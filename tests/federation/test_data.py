@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wayside.errors import InputError
-from wayside.federation.data import load_data, partition
+from wayside.federation.data import load_data, load_own, partition
 from wayside.federation.job import Job, load_job
 from wayside.federation.samples import joined
 from wayside.scenario.traces import read_trace
@@ -205,6 +205,29 @@ def test_a_vehicle_keeps_at_most_the_records_asked_for(trips):
     assert (
         list(map(len, load(**trips, public_test=0.1, records_per_vehicle=2).vehicles)) == [2] * 10
     )
+
+
+@pytest.mark.parametrize("blanked", [["3"], [str(row) for row in range(3, 100, 10)]])
+def test_by_vehicle_one_owners_records_do_not_decide_what_others_hold(trips, blanked):
+    def held():
+        keys = {"skip_incomplete": True, "records_per_vehicle": 2, "public_test": 0.2}
+        data = load(**trips, **keys, unit="vehicle")
+        rows = (each.x[:, 1].tolist() for each in data.vehicles)
+        return dict(zip(data.owners, rows, strict=True), test=data.test.x.tolist())
+
+    before, text = held(), trips["path"].read_text()
+    for row in blanked:
+        text = text.replace(f"c3,3,{row},", f"c3,,{row},")
+    trips["path"].write_text(text)
+    after = held()
+    assert list(after) == list(before)
+    assert before.pop("c3") != after.pop("c3")
+    assert after == before
+
+
+def test_a_device_does_not_ignore_a_cap_on_its_records(trips):
+    with pytest.raises(InputError, match="a device uses all of its records"):
+        load_own(Job(data=trips | {"records_per_vehicle": 2}))
 
 
 def test_two_spellings_of_an_owner_do_not_get_two_budgets(trips):

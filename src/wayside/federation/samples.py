@@ -48,6 +48,8 @@ class FleetData:
     """The private owners, in the order in which they are dealt to the vehicles."""
     features: tuple[str, ...] = ()
     """The columns of a table, in the order in which the model takes them."""
+    dealt: int = 0
+    """How many private records there were, with those that no vehicle kept."""
 
     @property
     def public(self) -> Samples:

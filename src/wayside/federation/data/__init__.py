@@ -23,16 +23,14 @@ def load_data(job: Job, trace: Trace | None = None, datasets: Any = None) -> Fle
     """Read the job's records, or else `datasets`, set the public ones aside and deal the rest."""
     rng = np.random.default_rng(job.seed)
     source = _read(job, trace, datasets, rng)
-    private, validation, test = _split(source, job, rng)
+    private, validation, test, owners = _split(source, job, rng)
     classes = _classes(job.data, [validation, test]) if private.labelled else ()
-    holder, vehicles, owners = _deal(private, source.owners, job, rng)
-    order = rng.permutation(len(private))
-    order = order[np.argsort(holder[order], kind="stable")]
+    holder, vehicles, owners = _deal(private, owners, job, rng)
+    order, spans = _shuffle(holder, vehicles, job, rng)
     dealt = _samples(private[order], classes)
-    edges = np.searchsorted(holder[order], np.arange(vehicles + 1)).tolist()
-    most = job.data.records_per_vehicle
     return FleetData(
-        vehicles=[dealt[start:end][:most] for start, end in itertools.pairwise(edges)],
+        vehicles=[dealt[span][: job.data.records_per_vehicle] for span in spans],
+        dealt=len(dealt),
         validation=_public(validation, classes),
         test=_public(test, classes),
         classes=classes,
@@ -45,6 +43,8 @@ def load_data(job: Job, trace: Trace | None = None, datasets: Any = None) -> Fle
 
 def load_own(job: Job) -> Samples:
     """All the private records of one real device. The job must list any classes."""
+    if job.data.records_per_vehicle:
+        raise InputError("data.records_per_vehicle: a device uses all of its records. Remove it.")
     private = _read(job, None, None, np.random.default_rng(job.seed)).private
     return _samples(private, tuple(map(str, job.data.classes or ())))
 
@@ -72,9 +72,12 @@ def _read(job: Job, trace: Trace | None, datasets: Any, rng: np.random.Generator
     return arrays.read_datasets(call_object(data.dataset))
 
 
-def _split(source: Source, job: Job, rng: np.random.Generator) -> tuple[Records, Records, Records]:
-    """The private, validation and test records."""
+def _split(
+    source: Source, job: Job, rng: np.random.Generator
+) -> tuple[Records, Records, Records, NDArray[Any] | None]:
+    """The private, validation and test records, and the private owners if some may have none."""
     private, validation, test = source.private, source.validation, source.test
+    owners = source.owners
     if validation is None:
         if test is not None and job.data.public_test:
             raise InputError(
@@ -83,10 +86,11 @@ def _split(source: Source, job: Job, rng: np.random.Generator) -> tuple[Records,
         # Where a vehicle is the unit, no owner may be partly public and partly private.
         by_owner = private.owner is not None and job.privacy.unit == "vehicle"
         keys = private.owner if by_owner and private.owner is not None else np.arange(len(private))
-        units, unit = np.unique(keys, return_inverse=True)
+        units = owners if by_owner and owners is not None else np.unique(keys)
         shares = [job.data.public_test, job.data.public_validation]
         cuts = np.cumsum(np.ceil(np.multiply(shares, len(units)).round(6)))
-        part = np.searchsorted(cuts, rng.permutation(len(units))[unit], side="right")
+        part = np.searchsorted(cuts, rng.permutation(len(units)), side="right")
+        owners, part = units[part == 2] if by_owner else None, part[np.searchsorted(units, keys)]
         if test is None:
             test = private[part == 0]
         private, validation = private[part == 2], private[part == 1]
@@ -101,7 +105,7 @@ def _split(source: Source, job: Job, rng: np.random.Generator) -> tuple[Records,
         raise InputError("data.public_validation: that share holds no record. Raise it.")
     if test.form != private.form:
         raise InputError("data: the test records differ from the others in shape or in type")
-    return private, validation, test
+    return private, validation, test, owners
 
 
 def _classes(data: Data, public: list[Records]) -> tuple[str, ...]:
@@ -138,6 +142,22 @@ def _public(records: Records, classes: tuple[str, ...]) -> Samples:
     if not (samples.x.isfinite().all() and samples.y.isfinite().all()):
         raise InputError("data: a public record holds NaN or infinity. Remove it or fill it in.")
     return samples
+
+
+def _shuffle(
+    holder: NDArray[np.int64], vehicles: int, job: Job, rng: np.random.Generator
+) -> tuple[NDArray[np.int64], list[slice]]:
+    """An order of the records in which each vehicle's lie together, and where they lie."""
+    order = rng.permutation(len(holder))
+    order = order[np.argsort(holder[order], kind="stable")]
+    edges = np.searchsorted(holder[order], np.arange(vehicles + 1)).tolist()
+    spans = list(itertools.starmap(slice, itertools.pairwise(edges)))
+    if job.data.records_per_vehicle and job.privacy.unit == "vehicle":
+        # In one shuffle of all, a vehicle's secret number of records picks what the others keep.
+        for vehicle, span in enumerate(spans):
+            own = np.random.default_rng([job.seed, vehicle, 2])
+            order[span] = own.permutation(np.sort(order[span]))
+    return order, spans
 
 
 def _deal(

@@ -42,7 +42,7 @@ class Source:
     test: Records | None = None
     validation: Records | None = None
     owners: NDArray[Any] | None = None
-    """Every private owner, if some may have no record."""
+    """Every owner of `private`, sorted, if some may have no record."""
     features: tuple[str, ...] = ()
 
 

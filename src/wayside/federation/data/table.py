@@ -28,6 +28,9 @@ def read_rows(file: Path, data: Data) -> Source:
     features = value_columns(table, data, besides=[target, owner])
     if target in features:
         raise InputError(f"{file}: the target, {target}, cannot be among data.features")
+    owners = None
+    if owner and data.skip_incomplete:  # whether an owner has a complete row may be its secret
+        owners = np.unique(_labels(table.where(table.filled(owner)), owner))
     table = _complete(table, [*features, target, *filter(None, [owner])], data)
     classify = _is_classification(table, target, data)
     classes = set(map(str, data.classes or ()))
@@ -41,7 +44,7 @@ def read_rows(file: Path, data: Data) -> Source:
     test = None
     if data.test_path:
         test = records(_complete(read_table(data.test_path), [*features, target], data), None)
-    return Source(records(table, owner), test, features=tuple(features))
+    return Source(records(table, owner), test, owners=owners, features=tuple(features))
 
 
 def value_columns(table: Table, data: Data, besides: Collection[str | None]) -> list[str]:
