@@ -47,6 +47,8 @@ class _Play:
     turnout: Turnout
     dice: Dice
     tally: Tally
+    seed: int = 0
+    """For the dropout layers of RSUs that train."""
     groups: list[list[int]] = field(default_factory=list)
     opened: list[OpenedSum] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)
@@ -118,8 +120,8 @@ class Federation:
             return None
         play = _Play(turnout, dice, Tally(number, noise))
         self._form_groups(play)
-        with seeded(int(dice.public.integers(2**63)), self.method.device):
-            sums = self._edge_rounds(play, before.cloud.weights)
+        play.seed = int(dice.public.integers(2**63))
+        sums = self._edge_rounds(play, before.cloud.weights)
         done = max(number / self.recipe.rounds, self.allowance.share_spent(worst=False))
         averaging = done > 1 - self.recipe.average_last
         evidence = Evidence(sums, self._laplace_noise(play), averaging)
@@ -254,7 +256,9 @@ class Federation:
             return None
         weight = sum(self.method.weight(len(own)) * count / len(own) for own, count in sent)
         records = joined([own[:count] for own, count in sent])
-        update = self.method.public_update(weights, records, play.dice)
+        # Only here: while it waits for workers, which may be threads, it must not hold the seed.
+        with seeded(play.seed + len(play.opened) * self.job.fleet.rsus + rsu, self.method.device):
+            update = self.method.public_update(weights, records, play.dice)
         return OpenedSum((), rsu, update * weight, weight)
 
     def _laplace_noise(self, play: _Play) -> Tensor | None:
