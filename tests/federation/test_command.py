@@ -13,6 +13,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from wayside.errors import CheckError, InputError
+from wayside.federation.job import Job
 from wayside.federation.models.saved import load_federated_model
 from wayside.federation.rounds import Federation
 from wayside.privacy import noise
@@ -204,7 +205,7 @@ def test_a_run_does_not_resume_on_records_that_would_be_dealt_anew(job, tmp_path
         federate(job, {"privacy.unit": unit}, out=tmp_path / "run")
 
 
-@pytest.mark.parametrize("name", ["budget.sqlite", "rounds.jsonl", "earlier.json"])
+@pytest.mark.parametrize("name", ["budget.sqlite", "rounds.jsonl", "runs.txt"])
 def test_a_checkpoint_with_a_part_gone_is_not_a_fresh_budget(job, tmp_path, kill, name):
     kill["at"] = 19
     with pytest.raises(Killed):
@@ -232,6 +233,52 @@ def test_every_run_that_a_folder_has_held_counts_towards_the_stated_total(job, t
     assert len(list(tmp_path.glob("run/.checkpoint.*/state.safetensors"))) == 1
     run(math.inf)
     assert "no guarantee is known for them together" in run(1.0).summary["guarantee"]
+
+
+def test_a_run_still_counts_once_its_model_is_moved_away(job, tmp_path):
+    (federate(job, out=tmp_path / "run").folder / "model.safetensors").unlink()
+    assert len(federate(job, out=tmp_path / "run", overwrite=True).summary["earlier_runs"]) == 1
+
+
+def test_a_kill_while_a_run_is_set_aside_does_not_forget_it(job, tmp_path, kill, monkeypatch):
+    def killed(_):
+        raise Killed
+
+    kill["at"] = 19
+    with pytest.raises(Killed):
+        federate(job, out=tmp_path / "run")
+    with monkeypatch.context() as patch:
+        patch.setattr("wayside.federation.checkpoint.warn", killed)
+        with pytest.raises(Killed):
+            federate(job, {"seed": 1}, out=tmp_path / "run", overwrite=True)
+    summary = federate(job, {"seed": 2}, out=tmp_path / "run").summary
+    assert [each["epsilon"] for each in summary["earlier_runs"]] == [2]
+
+
+@pytest.mark.parametrize(
+    ("unit", "change", "adds_up"),
+    [
+        ("record", {"seed": 1}, True),
+        ("record", {"data.history": 3}, False),
+        ("vehicle", {"data.history": 3, "seed": 1}, True),
+        ("vehicle", {"fleet.vehicles": 3}, False),
+    ],
+)
+def test_epsilons_add_up_only_for_units_that_are_cut_alike(tmp_path, unit, change, adds_up):
+    file = tmp_path / "series.csv"
+    np.savetxt(file, np.random.default_rng(0).random((100, 4)), "%f", ",", header="a,b,c,d")
+    settings = {"data.kind": "series", "data.path": str(file), "data.public_test": 0.3}
+    settings |= {"training.rounds": 1, "privacy.unit": unit, "training.sampling_rate": 1.0}
+    federate(Job(), settings, out=tmp_path / "run")
+    summary = federate(Job(), settings | change, out=tmp_path / "run", overwrite=True).summary
+    assert ("kept private, together they spend at most" in summary["guarantee"]) == adds_up
+
+
+def test_a_cap_on_records_does_not_hide_that_they_would_be_dealt_anew(make_setup, blobs):
+    def identity(records):
+        return make_setup(data=blobs(records), data__records_per_vehicle=5).identity()
+
+    assert identity(600) == identity(600) != identity(601)
 
 
 def test_a_job_that_failed_before_it_spent_anything_does_not_hold_its_folder(job, tmp_path, kill):

@@ -14,6 +14,7 @@ from wayside.errors import InputError
 from wayside.federation.aggregation import CloudState
 from wayside.federation.checkpoint import Checkpoint
 from wayside.federation.data.arrays import read_idx, read_npz
+from wayside.federation.earlier import Spent
 from wayside.federation.records import Progress
 from wayside.privacy.budget import BudgetStore
 
@@ -60,6 +61,13 @@ def test_budget(tmp_path):
 
     spent(dict.fromkeys([*range(30), "bus"], 3.5))
     survives_damage(tmp_path / "budget", spent)
+
+
+def test_the_runs_that_a_checkpoint_counts(tmp_path):
+    folder = tmp_path / "checkpoint"
+    Checkpoint(folder, "first", Spent(epsilon=8)).ledger_folder.mkdir()
+    assert Checkpoint(folder, "second", overwrite=True).earlier == [Spent(epsilon=8)]
+    survives_damage(folder / "runs.txt", lambda: repr(Checkpoint(folder, "second").earlier))
 
 
 @pytest.mark.parametrize("name", ["state.safetensors", "rounds.jsonl"])

@@ -16,18 +16,23 @@ class StoredState(BaseModel):
     number: int = -1
 
     def encode(self) -> bytes:
-        return _with_checksum(self.model_dump_json().encode())
+        return with_checksum(self.model_dump_json().encode())
 
     @classmethod
     def decode(cls, state: bytes) -> Self:
-        line = state.partition(b"\n")[0]
-        if state != _with_checksum(line):
-            raise InputError("The stored state of a secure sum is damaged.")
         try:
-            return cls.model_validate_json(line)
+            return cls.model_validate_json(checked_line(state))
         except ValidationError:
             raise InputError("The stored state of a secure sum is not in format 1.") from None
 
 
-def _with_checksum(line: bytes) -> bytes:
+def checked_line(stored: bytes) -> bytes:
+    """The line that `with_checksum` was given."""
+    line = stored.partition(b"\n")[0]
+    if stored != with_checksum(line):
+        raise InputError("The stored state is damaged.")
+    return line
+
+
+def with_checksum(line: bytes) -> bytes:
     return b"%b\n%08x" % (line, zlib.crc32(line))

@@ -15,9 +15,10 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor
 
+from wayside.crypto.stored import checked_line, with_checksum
 from wayside.errors import InputError
 from wayside.federation.aggregation import CloudState
-from wayside.federation.earlier import Spent, spent_by_job, spent_by_results
+from wayside.federation.earlier import Spent, spent_by_results
 from wayside.federation.records import Progress
 from wayside.folders import write_whole
 from wayside.privacy.budget import is_untouched
@@ -25,26 +26,34 @@ from wayside.progress import warn
 
 FORMAT = "1"
 FOLDER = ".checkpoint"
-_IDENTITY, _EARLIER = "job.toml", "earlier.json"
+_IDENTITY, _RUNS_FILE = "job.toml", "runs.txt"
 _RUNS = TypeAdapter(list[Spent])
 
 
 class Checkpoint:
     """The folder of an unfinished run: what it is, its budget, its state and its rounds so far."""
 
-    def __init__(self, folder: Path, identity: str, *, overwrite: bool = False) -> None:
-        """`identity` describes the job. Another job's run is set aside only with `overwrite`."""
-        self.folder = folder
+    def __init__(
+        self, folder: Path, identity: str, budget: Spent | None = None, *, overwrite: bool = False
+    ) -> None:
+        """`identity` describes the job. Another job's run is set aside only with `overwrite`.
+
+        If this run is set aside in its turn, it counts with its whole `budget`, or as unknown.
+        """
+        self.folder, self._draft = folder, folder.with_suffix(".new")
         self.budget_path, self.ledger_folder = folder / "budget.sqlite", folder / "recording"
         self._state, self._log = folder / "state.safetensors", folder / "rounds.jsonl"
         self._log_checksum = 0
+        if not folder.exists() and (self._draft / _RUNS_FILE).exists():
+            self._draft.rename(folder)  # after a kill, only it may know of a run set aside
+        shutil.rmtree(self._draft, ignore_errors=True)
         stored = folder / _IDENTITY
         if not (stored.exists() and stored.read_bytes() == identity.encode()):
-            self._begin(identity, overwrite)
-        self.earlier = self._read_earlier()
+            self._begin(identity, budget or Spent(), overwrite)
+        self.earlier = self._read_runs()[:-1]
         """The runs that this one takes the place of. What they have spent stays spent."""
 
-    def _begin(self, identity: str, overwrite: bool) -> None:
+    def _begin(self, identity: str, budget: Spent, overwrite: bool) -> None:
         begun = self._state.exists() or self.ledger_folder.exists()
         begun = begun or not is_untouched(self.budget_path)
         if begun and not overwrite:
@@ -53,26 +62,26 @@ class Checkpoint:
                 f"(see {self.folder / _IDENTITY}). Repeat that command to resume it, or choose "
                 "another --out."
             )
-        exists = self.folder.exists()
-        earlier = self._read_earlier() if exists else spent_by_results(self.folder.parent)
-        if begun:
-            earlier.append(spent_by_job(self.folder / _IDENTITY))
-        draft = self.folder.with_suffix(".new")
-        write_whole(draft / _IDENTITY, identity.encode())
-        write_whole(draft / _EARLIER, _RUNS.dump_json(earlier))
+        if exists := self.folder.exists():
+            earlier = self._read_runs() if begun else self._read_runs()[:-1]
+        else:
+            earlier = spent_by_results(self.folder.parent)
+        write_whole(self._draft / _IDENTITY, identity.encode())
+        write_whole(self._draft / _RUNS_FILE, with_checksum(_RUNS.dump_json([*earlier, budget])))
         if begun:
             kept = tempfile.mkdtemp(prefix=f"{FOLDER}.", dir=self.folder.parent)
             self.folder.replace(kept)
             warn(f"An unfinished run of another job is set aside as {kept}, with any ledger.")
         elif exists:
             self.remove()
-        draft.rename(self.folder)
+        self._draft.rename(self.folder)
 
-    def _read_earlier(self) -> list[Spent]:
+    def _read_runs(self) -> list[Spent]:
+        """The earlier runs, and then the stored run's own budget."""
         try:
-            return _RUNS.validate_json((self.folder / _EARLIER).read_bytes())
+            return _RUNS.validate_json(checked_line((self.folder / _RUNS_FILE).read_bytes()))
         except (OSError, ValueError):
-            raise self._damaged(f"{_EARLIER} is gone or damaged") from None
+            raise self._damaged(f"{_RUNS_FILE} is gone or damaged") from None
 
     def load(self) -> tuple[Progress | None, list[dict[str, Any]]]:
         """The last stored progress, and the row of each round up to it."""

@@ -30,15 +30,13 @@ def guarantee(job: Job, epsilon: float | None) -> str:
 
 def together(runs: Sequence[Spent]) -> str:
     """What all the runs of one folder have spent, if they used the same records."""
-    opening = (
-        f"This folder has held {len(runs)} runs, each with a budget of its own; on the same records"
-    )
+    opening = f"This folder has held {len(runs)} runs, each with a budget of its own"
     epsilons = [run.epsilon for run in runs if run.epsilon is not None]
-    if len(epsilons) < len(runs) or len({run.unit for run in runs}) > 1:
-        return f"{opening}, no guarantee is known for them together."
+    if len(epsilons) < len(runs) or len({run.protects for run in runs}) > 1:
+        return f"{opening}; on the same records, no guarantee is known for them together."
     return (
-        f"{opening}, together they spend at most epsilon {_rounded_up(sum(epsilons)):g} and "
-        f"delta {sum(run.delta for run in runs):g}."
+        f"{opening}; on records that all of them kept private, together they spend at most "
+        f"epsilon {_rounded_up(sum(epsilons)):g} and delta {sum(run.delta for run in runs):g}."
     )
 
 

@@ -233,6 +233,11 @@ class Privacy(Section):
         return self.enabled and not self.repeatable_noise
 
     @property
+    def limit(self) -> float | None:
+        """The most epsilon that a run can spend, if it carries a guarantee."""
+        return self.epsilon if self.guaranteed else None
+
+    @property
     def by_record(self) -> bool:
         return self.enabled and self.unit == "record"
 

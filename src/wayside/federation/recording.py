@@ -27,15 +27,14 @@ class Recording:
         self._checkpoint = checkpoint
         self._federation, self._serialize = federation, federation.network.serialize
         job = federation.job
-        limit = job.privacy.epsilon if job.privacy.guaranteed else None
         plan = Plan(
             first_model=self._serialize(federation.start().cloud.weights),
             vehicles=len(progress.turns),
             rsus=job.fleet.rsus,
             rounds=federation.recipe.rounds,
-            epsilon_limit=limit,
+            epsilon_limit=job.privacy.limit,
             acceptance=acceptance_rule(job.defence),
-            guarantee=guarantee(job, limit),
+            guarantee=guarantee(job, job.privacy.limit),
         )
         self._recorder = Recorder(job.ledger, checkpoint.ledger_folder, plan, progress.rounds)
         stderr.print(f"The ledger's validators: {','.join(self._recorder.terms.validators)}")

@@ -13,6 +13,7 @@ from wayside import config
 from wayside.errors import InputError
 from wayside.federation.channel import Devices
 from wayside.federation.data import load_data
+from wayside.federation.earlier import Spent
 from wayside.federation.job import Job
 from wayside.federation.limits import MAX_VALUES, require_at_most
 from wayside.federation.models import build_model, default_model
@@ -133,13 +134,31 @@ class Setup:
         body(self.data.test.x[:1])
         return 3.0 * flops
 
+    def spent(self, epsilon: float | None) -> Spent:
+        privacy = self.job.privacy
+        return Spent(
+            epsilon=epsilon, delta=privacy.delta, unit=privacy.unit, protects=self._protects()
+        )
+
+    def _protects(self) -> str:
+        job, data = self.job, self.job.data
+        if job.privacy.unit == "record":
+            step = f" of {data.step_s} s" if data.kind == "trace" else ""
+            window = f"a window of {data.history + data.horizon} steps{step}"
+            return window if self.data.series else "a record"
+        if self.devices or len(self.data.owners) == len(self.data.vehicles):
+            return f"all records of one {data.owner or 'owner'}"
+        shares = data.public_test, data.public_validation
+        deal = job.seed, self.data.owners, job.fleet.vehicles, data.partition, data.alpha, shares
+        return f"a vehicle of the deal {hashlib.sha256(repr(deal).encode()).hexdigest()[:8]}"
+
     def identity(self) -> str:
         """What must stay the same for a run to resume. It holds nothing private."""
         public = hashlib.sha256(self.network.serialize(self.network.first_weights()))
         public.update(self.data.test.y.cpu().numpy().tobytes())
         # Budgets are kept by vehicle, so records must not be dealt anew in the middle of a run.
         counted = self.job.privacy.by_record and self.devices is None
-        counts = list(map(len, self.data.vehicles)) if counted else []
+        counts = [self.data.dealt, *map(len, self.data.vehicles)] if counted else []
         public.update(repr((self.data.owners, counts)).encode())
         if self.stage:
             public.update(config.dumps(self.stage.scenario).encode())

@@ -27,7 +27,7 @@ def summarise(
     job, data, last = setup.job, setup.data, rounds.row(-1, named=True)
     uploads = {fate: int(rounds[fate].sum()) for fate in FATES}
     arrived = uploads["accepted"] + uploads["rejected"] + uploads["unopened"]
-    spent = Spent(epsilon=last["epsilon"], delta=job.privacy.delta, unit=job.privacy.unit)
+    spent = setup.spent(last["epsilon"])
     summary: dict[str, Any] = {
         "format": FORMAT,
         "rounds": progress.rounds,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from wayside.config import Overrides, dumps
 from wayside.errors import CheckError, InputError, require_extra
-from wayside.federation.earlier import MODEL_FILE
+from wayside.federation.earlier import MODEL_FILE, spent_by_results
 from wayside.federation.job import Job, load_job
 from wayside.folders import SUMMARY, result_folder, write_whole
 from wayside.ledger import EXTRA_MODULES
@@ -104,7 +104,8 @@ def _train(setup: "Setup", out: str | Path | None, overwrite: bool) -> Federated
     from wayside.report.federation import write_report
 
     with result_folder(out, "federate", overwrite=overwrite) as folder:
-        checkpoint = Checkpoint(folder.path / FOLDER, setup.identity(), overwrite=overwrite)
+        budget = setup.spent(setup.job.privacy.limit)
+        checkpoint = Checkpoint(folder.path / FOLDER, setup.identity(), budget, overwrite=overwrite)
         if checkpoint.earlier:
             warn("This run has a new budget. On the same records, it adds to the earlier runs'.")
         try:
@@ -156,7 +157,7 @@ def audit(
 
     setup = Setup.read(settings, model, data)
     with result_folder(out, "audit", overwrite=overwrite) as folder:
-        if (folder.path / MODEL_FILE).exists() or (folder.path / FOLDER).exists():
+        if spent_by_results(folder.path) or (folder.path / FOLDER).exists():
             raise InputError(f"{folder.path} holds a run. Give the audit a folder of its own.")
         summary = run_audit(setup.prepared())
         (folder.draft / "job.toml").write_text(dumps(setup.job), encoding="utf-8")
