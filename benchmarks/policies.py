@@ -43,7 +43,7 @@ def privacy():
         yield label, interval(found["exposure"], 3), interval(found["latency_s"], 1, scale=1000)
 
 
-@table("Cost over the optimum", "Mean", "Median", "Least", "Most")
+@table("Cost, as a share of the optimum", "Mean", "Median", "Least", "Most")
 def optimum():
     stages = [small_problem(seed) for seed in range(200)]
     optima = np.array([true_optimum(stage) for stage in stages])
