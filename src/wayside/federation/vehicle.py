@@ -178,7 +178,7 @@ class _LocalDescent(Method):
 
     def __init__(self, network: Network, recipe: Recipe, trial: Samples) -> None:
         super().__init__(network, recipe)
-        self._descent = Descent(network, trial)
+        self._descent, self._trial = Descent(network, trial), trial
 
     def samples(self, records: int) -> float:
         return self.recipe.batch_size * self.recipe.local_steps
@@ -192,13 +192,14 @@ class _LocalDescent(Method):
         size, steps = self.recipe.batch_size, self.recipe.local_steps
 
         def batches(records: Samples) -> list[Samples]:
+            if not len(records):  # it must use up as many draws, or it would shift the others'
+                return [self._trial[np.zeros(size, np.int64)]] * steps
             order = np.resize(rng.permutation(len(records)), (steps, size))
             return [records[rows] for rows in order]
 
-        updates = torch.zeros(len(held), self.size)
-        if holders := [row for row, records in enumerate(held) if len(records)]:
-            drawn = [batches(held[row]) for row in holders]
-            updates[holders] = self._descent.updates(weights, drawn, self.recipe.learning_rate)
+        drawn = list(map(batches, held))
+        updates = self._descent.updates(weights, drawn, self.recipe.learning_rate)
+        updates[[row for row, records in enumerate(held) if not len(records)]] = 0
         return updates
 
 
