@@ -9,14 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from wayside.report.metrics import number, verdict
+from wayside.report.comparison import terminal_table, verdict
+from wayside.report.metrics import number
+from wayside.report.page import Cell, Table
 from wayside.report.results import Summary
-from wayside.report.terminal import comparison_table
+from wayside.report.terminal import TerminalTable
 
 
 def printed(summary, width=100):
     file = io.StringIO()
-    Console(file=file, width=width).print(comparison_table(summary))
+    Console(file=file, width=width).print(terminal_table(summary))
     return file.getvalue()
 
 
@@ -61,7 +63,7 @@ def test_a_rare_miss_does_not_read_as_none():
 
 def test_the_table_ranks_policies_and_gives_gaps_and_margins(make_summary):
     summary = make_summary({"slow": [0.9, 1.0, 1.1], "quick": [0.5, 0.5, 0.5]}, bound=0.4)
-    rows = [line.split()[:3] for line in printed(summary, width=80).splitlines()[3:8]]
+    rows = [line.split()[:3] for line in printed(summary, width=80).splitlines()[5:10]]
     assert rows[0] == ["quick", "0.500", "25.0"]
     assert rows[2] == ["slow", "1.000", "150.0"]
     assert rows[3][0] == "±0.248"  # t(0.975, 2) = 4.303, times 0.1 / √3
@@ -85,10 +87,26 @@ def test_a_narrow_terminal_loses_no_digit(make_summary, width):
 def test_a_long_name_folds_before_any_number_does(make_summary):
     summary = make_summary({"x" * 150: [123456.0, 234567.0], "b": [1.0, 2.0]}, bound=0.5)
     numbers = re.compile(r"\d[\d,.e+]*")
-    assert numbers.findall(printed(summary, 100)) == numbers.findall(printed(summary, 400))
+    assert sorted(numbers.findall(printed(summary, 100))) == sorted(
+        numbers.findall(printed(summary, 400))
+    )
 
 
 def test_names_stay_text_in_the_terminal(make_summary):
     text = printed(make_summary({"[/red]:smile:": [1.0], "\x1b[2Jb": [2.0]}))
     assert text.count("[/red]:smile:") == 2  # its row and the verdict
     assert "\x1b" not in text
+
+
+def test_a_heading_breaks_between_words_and_margins_stand_beside_means_where_they_fit():
+    header = ["workload.rate_hz", *[Cell("Vehicle energy", "J/task")] * 8]
+    table = TerminalTable(Table(header, [["2", *[Cell("0.250", "±0.001")] * 8]]))
+
+    def lines(width):
+        file = io.StringIO()
+        Console(file=file, width=width).print(table)
+        return [line.split()[:3] for line in file.getvalue().splitlines()]
+
+    assert lines(80)[:2] == [["workload.", "Vehicle", "Vehicle"], ["rate_hz", "energy", "energy"]]
+    assert ["2", "0.250", "0.250"] in lines(80)
+    assert ["2", "0.250", "±0.001"] in lines(140)

@@ -1,10 +1,29 @@
-"""How metrics are named and rounded, alike on the page and in the terminal."""
+"""How metrics are named and rounded, alike on the page, in the terminal and in LaTeX."""
 
 import math
-from collections.abc import Mapping, Sequence
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wayside.report.results import Stat, Stats, Summary
+from pydantic import BaseModel
+
+from wayside.report.page import Cell
+
+
+class Estimate(BaseModel):
+    """A mean over seeds. One seed gives no interval."""
+
+    mean: float
+    ci95: tuple[float, float] | None
+
+    @property
+    def margin(self) -> float | None:
+        """Half the width of the 95% interval."""
+        return None if self.ci95 is None else (self.ci95[1] - self.ci95[0]) / 2
+
+    @property
+    def clear_of_zero(self) -> bool:
+        return self.ci95 is not None and not self.ci95[0] <= 0 <= self.ci95[1]
 
 
 @dataclass(frozen=True)
@@ -15,32 +34,60 @@ class Metric:
     title: str
     unit: str = ""
     scale: float = 1.0
-    short_title: str = ""
-    """The title in the terminal, where `title` is too long."""
+
+    @property
+    def heading(self) -> Cell:
+        return Cell(self.title, self.unit)
 
 
 COST = Metric("cost", "Cost")
-GAP = Metric("bound_gap", "Gap to bound", "%", 100, "Gap")
-LATENCY = Metric("latency_s", "Mean latency", "ms", 1000, "Latency")
-TAIL = Metric("latency_p99_s", "p99 latency", "ms", 1000, "p99")
+GAP = Metric("bound_gap", "Gap to bound", "%", 100)
+LATENCY = Metric("latency_s", "Mean latency", "ms", 1000)
+TAIL = Metric("latency_p99_s", "p99 latency", "ms", 1000)
 MISSED = Metric("miss_rate", "Missed", "%", 100)
-VEHICLE_ENERGY = Metric("vehicle_energy_j", "Vehicle energy", "J/task", 1, "Vehicle")
-TOTAL_ENERGY = Metric("total_energy_j", "Total energy", "J/task", 1, "Total")
+VEHICLE_ENERGY = Metric("vehicle_energy_j", "Vehicle energy", "J/task")
+TOTAL_ENERGY = Metric("total_energy_j", "Total energy", "J/task")
 EXPOSURE = Metric("exposure", "Exposure", "%", 100)
 ENTROPY = Metric("entropy_bits", "Entropy", "bits")
 HEADLINE = (COST, GAP, LATENCY, TAIL, MISSED, VEHICLE_ENERGY, TOTAL_ENERGY, EXPOSURE)
-BOUND_NAME = "lower bound"
+PRIVACY = (
+    EXPOSURE,
+    ENTROPY,
+    Metric("under_protected", "Under-protected", "%", 100),
+    Metric("perturbed", "Perturbed", "%", 100),
+    Metric("accuracy_loss", "Accuracy lost", "%", 100),
+    Metric("epsilon_mean", "Budget spent", "mean ε"),
+    Metric("epsilon_max", "Budget spent", "highest ε"),
+)
+RUNNING = (
+    Metric("cloud_price", "Cloud price", "per run"),
+    Metric("backhaul_price", "Backhaul price", "per run"),
+    Metric("cache_hit_rate", "Cache hits", "%", 100),
+    Metric("forbidden", "Refused choices", "%", 100),
+    Metric("wall_s", "Time to simulate", "s"),
+)
+_TRAINING = (
+    Metric("reward_ratio", "Reward ratio"),
+    Metric("accuracy", "Accuracy", "%", 100),
+    Metric("mae", "Mean absolute error"),
+    Metric("loss", "Loss"),
+    Metric("epsilon", "Epsilon"),
+    Metric("delivery_ratio", "Delivered", "%", 100),
+    Metric("dropout_rate", "Dropped out", "%", 100),
+    Metric("update_loss_rate", "Updates lost", "%", 100),
+    Metric("packet_loss", "Packets lost", "%", 100),
+    Metric("round_s", "Round time", "s"),
+    Metric("round_vehicle_mb", "Sent by vehicles", "MB/round"),
+    Metric("upload_energy_j", "Vehicle energy", "J/upload"),
+)
+_BY_KEY = {metric.key: metric for metric in (*HEADLINE, *PRIVACY, *RUNNING, *_TRAINING)}
 
 _MOST_DECIMALS = 6
 _ROUNDING_ERROR = 1e-12
 
 
-@dataclass(frozen=True)
-class Reading:
-    """A rounded mean and the margin of its 95% interval. Either may be empty."""
-
-    mean: str = ""
-    margin: str = ""
+def metric_for(key: str) -> Metric:
+    return _BY_KEY.get(key) or Metric(key, key)
 
 
 def decimals_for(values: Sequence[float]) -> int:
@@ -65,48 +112,19 @@ def number(value: float, decimals: int | None = None, *, signed: bool = False) -
     return f"{value:{sign},.{decimals}f}"
 
 
-def column(metric: Metric, rows: Sequence[Stats], *, signed: bool = False) -> list[Reading]:
-    """One metric of each row, rounded alike. A row without the metric reads as empty."""
-    stats = [row.get(metric.key) for row in rows]
-    decimals = decimals_for([stat.mean * metric.scale for stat in stats if stat])
+def column(
+    metric: Metric, estimates: Sequence[Estimate | None], *, signed: bool = False
+) -> list[Cell]:
+    """Means and margins rounded alike, with up to two more decimals for narrow intervals."""
+    decimals = decimals_for([each.mean * metric.scale for each in estimates if each])
+    margins = [(each.margin or 0) * metric.scale for each in estimates if each]
+    if margins := [margin for margin in margins if _ROUNDING_ERROR <= margin < math.inf]:
+        first_digit = -math.floor(math.log10(statistics.median(margins)))
+        decimals = max(decimals, min(first_digit, decimals + 2))
 
-    def read(stat: Stat) -> Reading:
-        mean = number(stat.mean * metric.scale, decimals, signed=signed)
-        if stat.margin is None:
-            return Reading(mean)
-        return Reading(mean, "±" + number(stat.margin * metric.scale, decimals))
+    def cell(estimate: Estimate) -> Cell:
+        mean, margin = estimate.mean * metric.scale, estimate.margin
+        note = "" if margin is None else "±" + number(margin * metric.scale, decimals)
+        return Cell(number(mean, decimals, signed=signed), note)
 
-    return [read(stat) if stat else Reading() for stat in stats]
-
-
-def measured(metrics: Sequence[Metric], policies: Mapping[str, Stats]) -> list[Metric]:
-    """Those of `metrics` that some policy has."""
-    return [m for m in metrics if any(m.key in stats for stats in policies.values())]
-
-
-def verdict(summary: Summary) -> str:
-    """One sentence: which policy did best, and whether that is clear of the noise."""
-    best, *others = summary.ranked
-    cost, *other_costs = (stats["cost"].mean for stats in summary.ranked.values())
-    if not others:
-        return f"“{best}”, the only policy run, had a mean cost of {number(cost)}."
-    tied = [name for name, other in zip(others, other_costs, strict=True) if other == cost]
-    if tied:
-        return f"{_listed([best, *tied])} tied for the lowest mean cost, {number(cost)}."
-
-    lead = number(100 * (1 - cost / other_costs[0]), 0)
-    finding = f"“{best}” had the lowest mean cost, {lead}% below that of “{others[0]}”"
-    seeds = len(summary.seeds)
-    if seeds == 1:
-        return f"{finding}, but one seed cannot tell that from noise."
-    close = [name for name, stats in summary.differences.items() if not stats["cost"].clear_of_zero]
-    if close:
-        return (
-            f"{finding}, but over {seeds} paired seeds its lead on {_listed(close)} may be noise."
-        )
-    return f"{finding}, and over {seeds} paired seeds its lead is clear of the noise."
-
-
-def _listed(names: Sequence[str]) -> str:
-    *first, last = (f"“{name}”" for name in names)
-    return f"{', '.join(first)} and {last}" if first else last
+    return [cell(each) if each else Cell("") for each in estimates]

@@ -46,12 +46,19 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
-    """A table whose first column names the rows. The other columns align right."""
+    """A table whose first `labels` columns name the rows. The other columns align right."""
 
     kind: ClassVar[str] = "table"
     header: Sequence[str | Cell]
     rows: Sequence[Sequence[str | Cell]]
     caption: str = ""
+    labels: int = 1
+
+    @property
+    def cells(self) -> list[list[Cell]]:
+        """The header and then the rows."""
+        rows = (self.header, *self.rows)
+        return [[Cell(each) if isinstance(each, str) else each for each in row] for row in rows]
 
 
 @dataclass(frozen=True)

@@ -9,23 +9,11 @@ from pydantic import BaseModel, ValidationError
 
 from wayside.errors import InputError
 from wayside.report.charts import colours
+from wayside.report.metrics import Estimate
 
 
-class Stat(BaseModel):
-    """A metric over seeds. One seed gives no interval."""
-
-    mean: float
-    ci95: tuple[float, float] | None
+class Stat(Estimate):
     seeds: list[float]
-
-    @property
-    def margin(self) -> float | None:
-        """Half the width of the 95% interval."""
-        return None if self.ci95 is None else (self.ci95[1] - self.ci95[0]) / 2
-
-    @property
-    def clear_of_zero(self) -> bool:
-        return self.ci95 is not None and not self.ci95[0] <= 0 <= self.ci95[1]
 
 
 Stats = dict[str, Stat]

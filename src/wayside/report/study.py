@@ -4,16 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import rich.table
-import rich.text
-from rich import box
-
 from wayside.report import study_tables as tables
 from wayside.report.charts import axis, colours, label
-from wayside.report.page import Block, Cell, Figure, Section, Spec, Table, Text, write_page
+from wayside.report.page import Block, Figure, Section, Spec, Table, Text, write_page
 from wayside.report.study_charts import Chart, Series, curve_charts, metric_charts, pareto_charts
 from wayside.report.study_summary import StudySummary, describe
-from wayside.report.terminal import plain
+from wayside.report.terminal import TerminalTable
 
 MAX_PAGE_ROWS, MAX_TERMINAL_ROWS = 1000, 60
 _PRIVACY_NOTE = (
@@ -60,28 +56,10 @@ def write_report(folder: Path) -> None:
     )
 
 
-def terminal_table(summary: StudySummary) -> rich.table.Table:
+def terminal_table(summary: StudySummary) -> TerminalTable:
     means = _cut(tables.means(summary), MAX_TERMINAL_ROWS)
     caption = means.caption if summary.failures else f"{finding(summary)} {means.caption}"
-    table = rich.table.Table(
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-        collapse_padding=True,
-        caption=plain(caption + f" {_PRIVACY_NOTE}" * summary.federated),
-        caption_justify="left",
-        caption_style="none",
-    )
-    header, *rows = ([_text(cell) for cell in row] for row in (means.header, *means.rows))
-    for title in header:
-        table.add_column(title, justify="right", overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    return table
-
-
-def _text(cell: str | Cell) -> rich.text.Text:
-    cell = Cell(cell) if isinstance(cell, str) else cell
-    return plain(cell.text).append(f" {cell.note}" * bool(cell.note), style="dim")
+    return TerminalTable(replace(means, caption=caption + f" {_PRIVACY_NOTE}" * summary.federated))
 
 
 def _shown(table: Table) -> list[Block]:

@@ -2,11 +2,13 @@
 
 import importlib.util
 import itertools
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from wayside.errors import printable
 from wayside.progress import warn
 from wayside.report import study_tables as tables
 from wayside.report.charts import colours
@@ -29,7 +31,7 @@ _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", "\r": " "}
+    | {"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}", "ε": r"$\varepsilon$"}
 )
 
 
@@ -54,21 +56,21 @@ def write_paper(folder: Path) -> None:
 def latex(table: Table, labels: int) -> str:
     """A float for the booktabs package. The first `labels` columns name the rows."""
 
-    def text(cell: str | Cell, form: str) -> str:
-        cell = Cell(cell) if isinstance(cell, str) else cell
-        return (form.format(cell.text, cell.note) if cell.note else cell.text).translate(_LATEX)
+    def text(cell: Cell, form: str) -> str:
+        return _escaped(form.format(cell.text, cell.note) if cell.note else cell.text)
 
     def signed(cell: str) -> str:
         return f"$-${cell[1:]}" if cell[:1] == "-" and cell[1:2].isdigit() else cell
 
-    rows = [[signed(text(cell, "{} {}")) for cell in row] for row in table.rows]
+    header, *body = table.cells
+    rows = [[signed(text(cell, "{} {}")) for cell in row] for row in body]
     lines = [
         r"\begin{table}",
         r"\centering",
-        rf"\caption{{{text(table.caption, '')}}}",
+        rf"\caption{{{_escaped(table.caption)}}}",
         rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(table.header) - labels)}}}",
         r"\toprule",
-        " & ".join(text(cell, "{} ({})") for cell in table.header) + r" \\",
+        " & ".join(text(cell, "{} ({})") for cell in header) + r" \\",
         r"\midrule",
         *(" & ".join(row) + r" \\" for row in rows),
         r"\bottomrule",
@@ -76,6 +78,11 @@ def latex(table: Table, labels: int) -> str:
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _escaped(text: str) -> str:
+    """Braces keep TeX from setting two hyphens as a dash."""
+    return re.sub("-(?=-)", "-{}", printable(text).translate(_LATEX))
 
 
 def draw(chart: Chart, colour: Mapping[str, str], file: Path) -> None:

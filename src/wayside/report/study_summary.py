@@ -7,19 +7,11 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from wayside.folders import SUMMARY
+from wayside.report.metrics import Estimate as Estimate
 
 Label = bool | int | float | str
 Place = dict[str, Label]
 """A value for each axis, and for `policy`."""
-
-
-class Estimate(BaseModel):
-    mean: float
-    ci95: tuple[float, float] | None
-
-    @property
-    def margin(self) -> float | None:
-        return None if self.ci95 is None else (self.ci95[1] - self.ci95[0]) / 2
 
 
 class Cell(BaseModel):

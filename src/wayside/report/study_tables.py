@@ -1,38 +1,12 @@
 """A study's tables, as text that the page, the terminal and LaTeX all show alike."""
 
-import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wayside.report import metrics as m
 from wayside.report import study_summary as s
-from wayside.report.metrics import Metric
+from wayside.report.metrics import column, metric_for
 from wayside.report.page import Cell, Table
 from wayside.report.study_summary import StudySummary, describe, text_of
-
-_KNOWN = (
-    *m.HEADLINE,
-    m.ENTROPY,
-    Metric("cache_hit_rate", "Cache hits", "%", 100),
-    Metric("reward_ratio", "Reward ratio"),
-    Metric("accuracy", "Accuracy", "%", 100),
-    Metric("mae", "Mean absolute error"),
-    Metric("loss", "Loss"),
-    Metric("epsilon", "Epsilon"),
-    Metric("delivery_ratio", "Delivered", "%", 100),
-    Metric("dropout_rate", "Dropped out", "%", 100),
-    Metric("update_loss_rate", "Updates lost", "%", 100),
-    Metric("packet_loss", "Packets lost", "%", 100),
-    Metric("round_s", "Round time", "s"),
-    Metric("round_vehicle_mb", "Sent by vehicles", "MB/round"),
-    Metric("upload_energy_j", "Vehicle energy", "J/upload"),
-)
-_METRICS = {metric.key: metric for metric in _KNOWN}
-
-
-def metric_for(key: str) -> Metric:
-    return _METRICS.get(key) or Metric(key, key)
 
 
 def means(summary: StudySummary) -> Table:
@@ -90,30 +64,13 @@ def _table(
     if relative:
         metrics = [replace(metric, unit="%", scale=100) for metric in metrics]
     columns = [
-        _column(metric, [entry.metrics.get(metric.key) for entry in entries], signed=relative)
+        column(metric, [entry.metrics.get(metric.key) for entry in entries], signed=relative)
         for metric in metrics
     ]
     rows = []
     for entry, *readings in zip(entries, *columns, strict=True):
         absent = "failed" if isinstance(entry, s.Cell) and entry.failed else ""
         labels = [Cell(text_of(entry.place[axis])) for axis in summary.varied]
-        rows.append([*labels, *(each or Cell(absent) for each in readings)])
-    header = [*map(Cell, summary.varied), *(Cell(each.title, each.unit) for each in metrics)]
-    return Table(header, rows, caption)
-
-
-def _column(
-    metric: Metric, estimates: Sequence[s.Estimate | None], *, signed: bool
-) -> list[Cell | None]:
-    """Rounded alike, with up to two more decimals where the intervals are that narrow."""
-    decimals = m.decimals_for([each.mean * metric.scale for each in estimates if each])
-    if margins := [each.margin * metric.scale for each in estimates if each and each.margin]:
-        first_digit = -math.floor(math.log10(statistics.median(margins)))
-        decimals = max(decimals, min(first_digit, decimals + 2))
-
-    def cell(estimate: s.Estimate) -> Cell:
-        mean, margin = estimate.mean * metric.scale, estimate.margin
-        note = "" if margin is None else "±" + m.number(margin * metric.scale, decimals)
-        return Cell(m.number(mean, decimals, signed=signed), note)
-
-    return [cell(each) if each else None for each in estimates]
+        rows.append([*labels, *(each if each.text else Cell(absent) for each in readings)])
+    header = [*map(Cell, summary.varied), *(each.heading for each in metrics)]
+    return Table(header, rows, caption, labels=len(summary.varied))

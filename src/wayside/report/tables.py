@@ -1,28 +1,12 @@
 """The tables of the comparison report."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from wayside.report import metrics as m
 from wayside.report.metrics import Metric
 from wayside.report.page import Cell, Table
 from wayside.report.results import Results, Stats
-
-_PRIVACY = (
-    m.EXPOSURE,
-    m.ENTROPY,
-    Metric("under_protected", "Under-protected", "%", 100),
-    Metric("perturbed", "Perturbed", "%", 100),
-    Metric("accuracy_loss", "Accuracy lost", "%", 100),
-    Metric("epsilon_mean", "Budget spent", "mean ε"),
-    Metric("epsilon_max", "Budget spent", "highest ε"),
-)
-_RUNNING = (
-    Metric("cloud_price", "Cloud price", "per run"),
-    Metric("backhaul_price", "Backhaul price", "per run"),
-    Metric("cache_hit_rate", "Cache hits", "%", 100),
-    Metric("forbidden", "Refused choices", "%", 100),
-    Metric("wall_s", "Time to simulate", "s"),
-)
 
 
 def headline(results: Results) -> Table:
@@ -48,7 +32,9 @@ def headline(results: Results) -> Table:
         means = [other[key].mean for other in summary.policies.values() if key in other]
         return key in stats and stats[key].mean == min(means) < max(means)
 
-    return _table(results, m.HEADLINE, summary.ranked, caption, is_lowest, bound=summary.bound)
+    return by_policy(
+        results.colours, m.HEADLINE, summary.ranked, caption, is_lowest, bound=summary.bound
+    )
 
 
 def differences(results: Results) -> Table:
@@ -60,8 +46,8 @@ def differences(results: Results) -> Table:
             " Bold marks a 95% interval that excludes zero."
             " The intervals are not widened for the number of comparisons."
         )
-    return _table(
-        results,
+    return by_policy(
+        results.colours,
         [metric for metric in m.HEADLINE if metric != m.GAP],
         summary.differences,
         caption,
@@ -82,7 +68,7 @@ def privacy(results: Results) -> Table:
         "fragments carry noise, which costs accuracy and spends the vehicle's budget"
         + ("." if budget is None else f" of ε\u00a0=\u00a0{budget:g}.")
     )
-    return _table(results, _PRIVACY, results.summary.ranked, caption)
+    return by_policy(results.colours, m.PRIVACY, results.summary.ranked, caption)
 
 
 def running(results: Results) -> Table:
@@ -90,11 +76,11 @@ def running(results: Results) -> Table:
         "Prices are in the scenario's currency. A refused choice broke a rule, "
         "so the fragment ran on its own vehicle."
     )
-    return _table(results, _RUNNING, results.summary.ranked, caption)
+    return by_policy(results.colours, m.RUNNING, results.summary.ranked, caption)
 
 
-def _table(
-    results: Results,
+def by_policy(
+    colour: Mapping[str, str],
     metrics: Sequence[Metric],
     policies: Mapping[str, Stats],
     caption: str,
@@ -104,16 +90,14 @@ def _table(
     signed: bool = False,
 ) -> Table:
     """A row for each policy and a column for each of the metrics that were measured."""
-    metrics = m.measured(metrics, policies)
-    rows = [[Cell(name, colour=results.colours[name])] for name in policies]
+    metrics = [each for each in metrics if any(each.key in stats for stats in policies.values())]
+    rows = [[Cell(name, colour=colour[name])] for name in policies]
     row_stats = list(policies.values())
     if bound:
-        rows.append([Cell(m.BOUND_NAME)])
+        rows.append([Cell("lower bound")])
         row_stats.append(bound)
     for metric in metrics:
-        readings = m.column(metric, row_stats, signed=signed)
-        for row, stats, reading in zip(rows, row_stats, readings, strict=True):
-            strong = stats is not bound and is_strong(metric.key, stats)
-            row.append(Cell(reading.mean, reading.margin, strong))
-    header = [Cell(metric.title, metric.unit) for metric in metrics]
-    return Table([Cell("Policy"), *header], rows, caption)
+        cells = m.column(metric, [stats.get(metric.key) for stats in row_stats], signed=signed)
+        for row, stats, cell in zip(rows, row_stats, cells, strict=True):
+            row.append(replace(cell, strong=stats is not bound and is_strong(metric.key, stats)))
+    return Table([Cell("Policy"), *(metric.heading for metric in metrics)], rows, caption)

@@ -4,18 +4,14 @@ import json
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from wayside.folders import SUMMARY
 from wayside.report.charts import axis, colours, line
-from wayside.report.page import Cell, Figure, Section, Table, write_page
-
-_COLUMNS = {
-    "cost": ("Cost", ".4f"),
-    "miss_rate": ("Missed", ".2%"),
-    "latency_s": ("Latency (s)", ".4f"),
-    "vehicle_energy_j": ("Vehicle energy (J)", ".3f"),
-    "exposure": ("Exposure", ".3f"),
-    "entropy_bits": ("Entropy (bits)", ".2f"),
-}
+from wayside.report.metrics import ENTROPY, HEADLINE
+from wayside.report.page import Figure, Section, Table, write_page
+from wayside.report.results import Stats
+from wayside.report.tables import by_policy
 
 
 def finding(summary: dict[str, Any]) -> str:
@@ -82,14 +78,8 @@ def _curves(summary: dict[str, Any], colour: dict[str, str]) -> list[Figure]:
 
 
 def _test_table(test: dict[str, Any], colour: dict[str, str]) -> Table:
-    def cell(metric: dict[str, Any], form: str) -> Cell:
-        return Cell(f"{metric['mean']:{form}}", f"± {metric['ci95'][1] - metric['mean']:{form}}")
-
-    return Table(
-        ["Policy", *(title for title, _ in _COLUMNS.values())],
-        [
-            [Cell(name, colour=colour[name]), *(cell(of[k], f) for k, (_, f) in _COLUMNS.items())]
-            for name, of in test["policies"].items()
-        ],
-        f"Means with 95% intervals over {len(test['seeds'])} runs of {test['duration_s']:.3g} s.",
+    policies = TypeAdapter(dict[str, Stats]).validate_python(test["policies"])
+    caption = (
+        f"Means with 95% intervals over {len(test['seeds'])} runs of {test['duration_s']:.3g} s."
     )
+    return by_policy(colour, (*HEADLINE, ENTROPY), policies, caption)
