@@ -1,12 +1,14 @@
-"""The comparison report in Chromium."""
+"""The reports in Chromium."""
 
 import json
 import os
 import shutil
 
 import pytest
+import tomli_w
 from playwright.sync_api import sync_playwright
 
+import wayside as package
 from wayside.report.comparison import write_report
 
 PHONE_PX = 375
@@ -116,10 +118,16 @@ def test_the_page_shows_what_the_files_hold(report, visit):
     assert len(set(lines.values())) == 4
 
 
-def test_hostile_names_stay_text(report, visit):
-    page = visit(report(policies=HOSTILE, sites=HOSTILE, types=HOSTILE, scenario=HOSTILE[3]))
+def assert_inert(page):
     assert page.evaluate("window.broken") is None
     assert page.locator("main a, img, b, svg tspan[style*=bold]").count() == 0
+    for plot in page.locator("figure .plot").all():
+        assert plot.locator(".main-svg").count() > 0
+
+
+def test_hostile_names_stay_text(report, visit):
+    page = visit(report(policies=HOSTILE, sites=HOSTILE, types=HOSTILE, scenario=HOSTILE[3]))
+    assert_inert(page)
     assert page.locator("h1").inner_text().endswith(HOSTILE[3])
     assert page.locator("option").all_text_contents() == HOSTILE
 
@@ -151,3 +159,64 @@ def test_the_report_of_a_real_comparison(wayside, visit, tmp_path):
     assert name == best
     assert float(cost) == pytest.approx(summary["policies"][best]["cost"]["mean"], rel=0.005)
     assert page.locator(".lead").inner_text() in " ".join(outcome.out.split())
+
+
+def test_names_stay_text_in_a_studys_report(visit, tmp_path):
+    study = {
+        "title": HOSTILE[3],
+        "scenario": "highway",
+        "policies": ["rsu"],
+        "seeds": 2,
+        "metrics": ["cost"],
+        "set": {"duration_s": 1},
+        "sweep": {
+            "load": [{"name": name, "workload": {"rate_hz": 1}} for name in HOSTILE[:2]],
+            "sites": [{"name": name, "rsus": {"count": 2}} for name in HOSTILE[2:]],
+        },
+    }
+    (tmp_path / "study.toml").write_text(tomli_w.dumps(study))
+    page = visit(package.study(tmp_path / "study.toml", workers=1, out=tmp_path / "out").folder)
+    assert_inert(page)
+    assert page.locator("h1").inner_text() == HOSTILE[3]
+    assert page.locator(".xtick text").all_text_contents() == HOSTILE[2:]
+    assert page.locator(".legendtext").all_text_contents() == [f"load = {n}" for n in HOSTILE[:2]]
+
+
+def test_names_stay_text_in_a_plans_report(visit, tmp_path):
+    work = {"size_kb": 10, "megacycles": 100, "deadline_s": 0.5}
+    settings = {
+        "duration_s": 40,
+        "mobility.road": {"length_m": 500, "vehicles": 60},
+        "vehicles": {"cpu_ghz": 0.1, "v2v": False},
+        "workload.types": [{"name": name} | work for name in HOSTILE],
+        "plan.deadlines_met": 0.9,
+        "plan.sizes": [{"name": HOSTILE[0], "cores": 4, "price": 1000}],
+    }
+    page = visit(package.plan("highway", "rsu", overrides=settings, out=tmp_path / "out").folder)
+    assert_inert(page)
+    assert HOSTILE[0] in page.locator(".textpoint").first.text_content()
+    shown = figure(page, "Misses by task type").locator(".ytick text").all_text_contents()
+    assert set(shown) == set(HOSTILE)
+
+
+def test_the_report_of_a_training_is_drawn(visit, tmp_path):
+    scenario = tmp_path / "<b>road.toml"
+    scenario.write_text("duration_s = 2")
+    sizes = {"validations": 2, "validation_tasks": 60, "test_tasks": 180}
+    sizes |= {"dqn.decisions": 600, "dqn.rounds": 2, "dqn.updates": 4}
+    settings = {f"train.{key}": value for key, value in sizes.items()}
+    trained = package.train(scenario, "dqn", overrides=settings, out=tmp_path / "out")
+    page = visit(trained.folder)
+    assert_inert(page)
+    assert page.locator("h1").inner_text() == "Training dqn on <b>road"
+    curve = [point["cost"] for point in trained.summary["validation"]["curve"]]
+    assert drawn(page, "Cost")[0]["y"] == curve
+
+
+def test_the_report_of_a_federated_run_with_a_ledger_is_drawn(visit, tmp_path):
+    settings = {"training.rounds": 2, "ledger.enabled": True}
+    run = package.federate(overrides=settings, out=tmp_path / "out")
+    page = visit(run.folder)
+    assert_inert(page)
+    assert drawn(page, "Epsilon spent")[0]["y"][-1] == pytest.approx(run.summary["epsilon"])
+    assert len(drawn(page, "Gas for each round")[0]["y"]) == 2

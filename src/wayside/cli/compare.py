@@ -37,7 +37,7 @@ def compare(
     from rich.console import Console
 
     from wayside.config import parse_overrides
-    from wayside.report.terminal import comparison_table
+    from wayside.report.comparison import terminal_table
     from wayside.studies.compare import compare as run
 
     result = run(
@@ -51,5 +51,5 @@ def compare(
         overwrite=overwrite,
         workers=workers,
     )
-    Console().print(comparison_table(result.summary))
+    Console().print(terminal_table(result.summary))
     print(f"Report: {result.folder / 'report.html'}")

@@ -24,7 +24,7 @@ def run_testbed(
     from rich.console import Console
 
     from wayside.config import parse_overrides
-    from wayside.report.terminal import comparison_table
+    from wayside.report.comparison import terminal_table
     from wayside.studies.testbed import finding
     from wayside.studies.testbed import run_testbed as run
 
@@ -37,7 +37,7 @@ def run_testbed(
         out=out,
         overwrite=overwrite,
     )
-    table = comparison_table(result.summary)
+    table = terminal_table(result.summary)
     table.caption = None
     Console().print(table)
     print(f"\n{finding(result.summary)}\nReport: {result.folder / 'report.html'}")

@@ -74,25 +74,32 @@ def _cut(table: Table, rows: int) -> Table:
 
 
 def _figure(chart: Chart, colour: Mapping[str, str]) -> Figure:
-    scale = "category" if chart.categorical else "log" if chart.log_x else "linear"
-    layout = {"xaxis": axis(chart.x_title, type=scale), "yaxis": axis(chart.y_title)}
+    scale = "log" if chart.log_x else "linear"
+    layout: Spec = {"xaxis": axis(chart.x_title, type=scale), "yaxis": axis(chart.y_title)}
     if chart.categorical:
-        layout |= {"scattermode": "group", "scattergap": 0.6}  # type: ignore[dict-item]
-    traces = [_trace(series, colour[series.name], chart.joined) for series in chart.series]
+        names = [label(str(x)) for x in chart.x_values]
+        layout["xaxis"] |= {"tickvals": list(range(len(names))), "ticktext": names}
+        layout["xaxis"] |= {"range": [-0.5, len(names) - 0.5], "zeroline": False}
+        layout |= {"scattermode": "group", "scattergap": 0.6}
+    traces = [_trace(chart, series, colour[series.name]) for series in chart.series]
     caption = "Filled points are on the front." * any(each.filled for each in chart.series)
     return Figure(": ".join(filter(None, (chart.y_title, chart.panel))), traces, layout, caption)
 
 
-def _trace(series: Series, colour: str, joined: bool) -> Spec:
+def _trace(chart: Chart, series: Series, colour: str) -> Spec:
     symbols = ["circle" if filled else "circle-open" for filled in series.filled]
     return {
         "type": "scatter",
-        "mode": "lines+markers" if joined else "markers",
+        "mode": "lines+markers" if chart.joined else "markers",
         "name": label(series.name),
-        "x": [label(x) if isinstance(x, str) else x for x in series.x],
+        "x": list(chart.positions(series)),
         "y": list(series.y),
         "text": list(map(label, series.notes)),
         "error_y": {"array": list(series.margin), "color": colour, "thickness": 1, "width": 2},
         "line": {"color": colour, "width": 2},
-        "marker": {"color": colour, "size": 5 if joined else 8, "symbol": symbols or "circle"},
+        "marker": {
+            "color": colour,
+            "size": 5 if chart.joined else 8,
+            "symbol": symbols or "circle",
+        },
     }

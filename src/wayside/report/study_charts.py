@@ -40,6 +40,14 @@ class Chart:
         return any(isinstance(x, str) for each in self.series for x in each.x)
 
     @property
+    def x_values(self) -> list[float | str]:
+        return list(dict.fromkeys(x for each in self.series for x in each.x))
+
+    def positions(self, series: Series) -> Sequence[float | str]:
+        """Where its points stand. Names stand at 0, 1, 2 and so on, in the order of `x_values`."""
+        return list(map(self.x_values.index, series.x)) if self.categorical else series.x
+
+    @property
     def joined(self) -> bool:
         return not self.categorical and not any(each.filled for each in self.series)
 

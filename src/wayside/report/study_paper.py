@@ -94,10 +94,10 @@ def draw(chart: Chart, colour: Mapping[str, str], file: Path) -> None:
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         figure = Figure(_SIZE_INCHES, layout="constrained")
         plot = figure.subplots()
-        categories = list(dict.fromkeys(x for each in chart.series for x in each.x))
+        categories = chart.x_values
         handles = []
         for number, each in enumerate(chart.series):
-            x = np.array([categories.index(x) for x in each.x] if chart.categorical else each.x)
+            x = np.array(chart.positions(each))
             x = x + chart.categorical * 0.5 * ((number + 0.5) / len(chart.series) - 0.5)
             y, margin = np.array(each.y, float), np.array(each.margin, float)
             look = {"color": colour[each.name], "marker": marker[each.name], "markersize": 3.5}

@@ -1,5 +1,6 @@
 const AXIS = {
   automargin: true, gridcolor: "#eceff2", linecolor: "#b8c0c9", zerolinecolor: "#b8c0c9",
+  minorloglabels: "complete",
   title: { standoff: 8, font: { size: 12, color: "#5c6875" } },
 };
 const THEME = {
