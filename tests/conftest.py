@@ -25,10 +25,11 @@ def shared():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
-    """Keep the tests out of the user's own cache folder."""
+def _private_folders(tmp_path_factory):
+    """Keep the tests out of the user's own cache, and their ledger keys out of the user's data."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WAYSIDE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield
 
 

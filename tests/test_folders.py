@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from wayside.errors import InputError
-from wayside.folders import MANIFEST, SUMMARY, result_folder, write_whole
+from wayside.files import write_whole
+from wayside.folders import MANIFEST, SUMMARY, result_folder
 
 
 def run(out, files, overwrite=False, error=None):
@@ -152,3 +153,11 @@ def test_two_writers_of_one_file_do_not_mix_their_bytes(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda data: write_whole(tmp_path / "file", data), contents))
     assert (tmp_path / "file").read_bytes() in contents
+
+
+def test_one_command_never_replaces_the_results_of_another(tmp_path):
+    with result_folder(tmp_path, "federate") as folder:
+        (folder.draft / "model.safetensors").write_text("paid for")
+    with pytest.raises(InputError, match="results of `federate`"):
+        run(tmp_path, {SUMMARY: "1"}, overwrite=True)
+    assert visible(tmp_path) == {"model.safetensors": "paid for"}

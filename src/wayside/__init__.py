@@ -6,6 +6,8 @@ Each name below is imported on first use, so that a command loads only what it r
 import importlib
 from typing import Any
 
+from wayside.errors import require_extra
+
 _HOMES = {
     "compare": "studies.compare",
     "train": "studies.train",
@@ -36,11 +38,18 @@ _HOMES = {
     "CheckError": "errors",
     **dict.fromkeys(("LOCAL", "RSU", "OTHER_RSU", "UAV", "CLOUD", "NEIGHBOUR"), "sim.targets"),
 }
+_EXTRAS = {
+    **dict.fromkeys(("run_testbed", "serve_controller", "serve_edge"), "live"),
+    **dict.fromkeys(("enrol", "serve_link", "serve_node"), "flower"),
+}
+"""The names whose modules cannot be imported without an extra."""
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'wayside' has no attribute {name!r}")
+    if name in _EXTRAS:
+        require_extra(_EXTRAS[name])
     return getattr(importlib.import_module(f"wayside.{_HOMES[name]}"), name)
 
 

@@ -12,10 +12,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic_core import ErrorDetails
 
 from wayside.errors import InputError, printable
+from wayside.files import read_at_most
 
 MAX_TOML_BYTES = 1 << 20
 MAX_TOML_DEPTH = 20
-MAX_COUNT = 10**9
+MAX_COUNT, MAX_NUMBER, MAX_SEED = 10**9, 1e15, 2**63 - 1
 
 Overrides = Mapping[str, Any]
 """Values by dotted key, such as `{"rsus.count": 8, "workload.types[0].share": 2}`."""
@@ -53,13 +54,18 @@ def _existing_path(value: Any, info: ValidationInfo) -> Path:
 
 
 InputPath = Annotated[Path, BeforeValidator(_existing_path)]
-Positive = Annotated[float, Field(gt=0, le=1e15, strict=True)]
-NonNegative = Annotated[float, Field(ge=0, le=1e15, strict=True)]
+Positive = Annotated[float, Field(gt=0, le=MAX_NUMBER, strict=True)]
+NonNegative = Annotated[float, Field(ge=0, le=MAX_NUMBER, strict=True)]
 PositiveOrInf = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=True)]
 Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT, strict=True)]
 PositiveCount = Annotated[int, Field(ge=1, le=MAX_COUNT, strict=True)]
-Seed = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
+Seed = Annotated[int, Field(ge=0, le=MAX_SEED, strict=True)]
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed <= MAX_SEED:
+        raise InputError(f"--seed {seed}: give a whole number from 0 to 2^63 - 1")
 
 
 def parse_toml(text: str) -> dict[str, Any]:
@@ -127,13 +133,10 @@ def load(model: type[S], file: Path | None, overrides: Overrides | None = None) 
 
 
 def _read(file: Path) -> dict[str, Any]:
-    if file.stat().st_size > MAX_TOML_BYTES:
-        raise InputError(
-            f"{file}: over the limit of {MAX_TOML_BYTES >> 20} MB for settings. Name a TOML file, "
-            "and give traces and tables by their keys in it."
-        )
+    mend = "Name a TOML file, and give traces and tables by their keys in it."
+    data = read_at_most(file, MAX_TOML_BYTES, mend)
     try:
-        text = file.read_text(encoding="utf-8-sig")
+        text = data.decode("utf-8-sig")
         if not text.strip():
             raise InputError("the file is empty. Save it, or write at least a comment in it.")
         return parse_toml(text)

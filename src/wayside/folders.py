@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import platform
-import secrets
 import shutil
 import time
 from collections.abc import Iterator
@@ -19,8 +18,14 @@ from wayside.errors import InputError
 from wayside.progress import warn
 
 SUMMARY = "summary.json"
+DETAILS = "details.json"
+REPORT = "report.html"
+MODEL = "model.safetensors"
 MANIFEST = "manifest.json"
-_REPORTED_PACKAGES = ("wayside", "numpy", "numba", "scipy", "polars", "torch")
+_LIBRARIES = (
+    *("numpy", "numba", "scipy", "polars", "pyproj"),
+    *("torch", "stable-baselines3", "dp-accounting"),
+)
 
 
 @dataclass(frozen=True)
@@ -33,28 +38,28 @@ class ResultFolder:
 
 @contextmanager
 def result_folder(
-    out: str | Path | None, name: str, *, overwrite: bool = False
+    out: str | Path | None, command: str, subject: str = "", *, overwrite: bool = False
 ) -> Iterator[ResultFolder]:
-    """Claim `out`, or a new `results/<name>-<time>`, and publish the draft if the block ends well.
+    """Claim `out`, or a new folder under `results/`, and publish the draft if the block ends well.
 
     Hidden entries of `out` are left alone, so a run can keep checkpoints there and resume.
     A folder that was made for a run that leaves nothing is removed again.
     """
     is_new = out is None or not Path(out).exists()
-    path = Path(out) if out is not None else _new_folder(name)
+    path = Path(out) if out is not None else _new_folder(f"{command}-{subject}".rstrip("-"))
     path.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(path / ".lock").acquire(blocking=False)
     except Timeout:
         raise InputError(f"{path}: another run is writing here. Choose another --out.") from None
     with lock:
-        earlier = _earlier_results(path, overwrite)
+        earlier = _earlier_results(path, command, overwrite)
         draft = path / ".draft"
         shutil.rmtree(draft, ignore_errors=True)
         try:
             draft.mkdir()
             yield ResultFolder(path, draft)
-            _publish(draft, path, earlier)
+            _publish(draft, path, command, earlier)
         except Exception as error:
             full = os.strerror(errno.ENOSPC)  # Polars has only the text, in an error of its own
             if full in str(error) and not getattr(error, "filename", None):
@@ -81,26 +86,33 @@ def _new_folder(name: str) -> Path:
             return path
 
 
-def _earlier_results(path: Path, overwrite: bool) -> list[str]:
-    """The files that an earlier run left in `path`, if they may be replaced."""
+def _earlier_results(path: Path, command: str, overwrite: bool) -> list[str]:
+    """The files that an earlier run left in `path`, if they may be replaced.
+
+    Only their own command knows what to keep of them, such as a record of the privacy spent.
+    """
     present = sorted(entry.name for entry in path.iterdir() if not entry.name.startswith("."))
     if not present:
         return []
     try:
-        earlier = list(json.loads((path / MANIFEST).read_bytes())["files"])
+        manifest = json.loads((path / MANIFEST).read_bytes())
+        earlier, written_by = list(manifest["files"]), manifest["command"]
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(
             f"{path} holds {present[0]} and is no result folder. Choose a new or empty --out."
         ) from None
+    if written_by != command:
+        raise InputError(f"{path} holds the results of `{written_by}`. Choose another --out.")
     if not overwrite:
         raise InputError(f"{path} holds results. Choose another --out, or pass --overwrite.")
     return earlier
 
 
-def _publish(draft: Path, path: Path, earlier: list[str]) -> None:
+def _publish(draft: Path, path: Path, command: str, earlier: list[str]) -> None:
     """Swap the `earlier` files for the draft's. The summary goes first and comes last."""
     names = sorted(entry.name for entry in draft.iterdir())
-    manifest = {"format": 1, "files": names, "versions": versions()}
+    versions = {"python": platform.python_version()} | _versions("wayside") | library_versions()
+    manifest = {"format": 1, "command": command, "files": names, "versions": versions}
     (draft / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
     replaced = draft / ".replaced"
     replaced.mkdir()
@@ -127,31 +139,12 @@ def _move_all_or_none(moves: list[tuple[Path, Path]]) -> None:
         raise
 
 
-def versions() -> dict[str, str]:
-    """The versions of Python and of the installed packages that results depend on."""
-    found = {"python": platform.python_version()}
-    for package in _REPORTED_PACKAGES:
-        found.update((package, each.version) for each in metadata.distributions(name=package))
-    return found
+def library_versions() -> dict[str, str]:
+    """The installed releases of the libraries that results depend on."""
+    return _versions(*_LIBRARIES)
 
 
-def write_whole(path: Path, data: bytes, mode: int = 0o666) -> None:
-    """Write a file so that a kill, a full disk or a second writer leaves one whole content."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        partial.unlink(missing_ok=True)
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+def _versions(*names: str) -> dict[str, str]:
+    return {
+        name: each.version for name in names for each in list(metadata.distributions(name=name))[:1]
+    }

@@ -25,12 +25,10 @@ from numba.core.compiler import Compiler
 from numba.core.typing.templates import AttributeTemplate
 from numpy.typing import NDArray
 
+from wayside.arrays import Floats, Ints
+
 F = TypeVar("F", bound=Callable[..., Any])
 R_co = TypeVar("R_co", covariant=True)
-Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 

@@ -8,9 +8,8 @@ from typing import Any, get_origin
 
 from pydantic import TypeAdapter
 
-from wayside.config import MAX_COUNT, Overrides, Section, section_in
+from wayside.config import MAX_COUNT, MAX_NUMBER, MAX_SEED, Overrides, Section, section_in
 
-MAX_NUMBER, MAX_SEED = 1e15, 2**63
 _BOUNDS = {
     "minimum": "from",
     "exclusiveMinimum": "over",

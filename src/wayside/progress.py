@@ -17,11 +17,12 @@ from rich.progress import (
 from wayside.errors import printable
 
 stderr = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+Advance = Callable[[float], None]
 _FIRST_LINE_S, _LONGEST_SILENCE_S = 5.0, 60.0
 
 
 @contextmanager
-def progress(label: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+def progress(label: str, total: float | None = None) -> Iterator[Advance]:
     """Yield the function that advances the work by an amount.
 
     A terminal shows a bar. A pipe or a log gets a line now and then, and none for quick work.

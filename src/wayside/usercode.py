@@ -17,6 +17,10 @@ class _Pinned(str):
     text: bytes
 
 
+def is_reference(text: str) -> bool:
+    return ".py:" in text
+
+
 def pinned(reference: str) -> str:
     """The same reference, but to the file's text as it is now. A job that loads it more than once,
     or in other processes, then goes on unchanged while the user edits the file."""

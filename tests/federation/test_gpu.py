@@ -10,8 +10,8 @@ from wayside.federation.rounds import Federation
 from wayside.federation.samples import FleetData, Samples
 from wayside.federation.training.clipping import Clipper
 from wayside.federation.training.network import Network
-from wayside.federation.training.torch_state import full_precision
 from wayside.privacy.noise import GaussianNoise
+from wayside.torch_state import full_precision
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 

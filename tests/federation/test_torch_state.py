@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from wayside.federation.rounds import Federation
-from wayside.federation.training.torch_state import full_precision, seeded
+from wayside.torch_state import full_precision, seeded
 
 CPU = torch.device("cpu")
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.learning.small_stages import SMALL, small_stage
-from wayside.learning.stack import Stack, seeded
+from wayside.learning.stack import Stack, repeatable
 from wayside.policies.estimate import estimate
 from wayside.policies.learned.agent import Agent
 from wayside.policies.learned.features import ALLOWED, FEATURE_NAMES, FEATURES, LIMIT
@@ -70,7 +70,7 @@ def test_a_lone_task_s_added_costs_come_to_its_estimate_if_it_is_sure_to_be_in_t
 
 @pytest.mark.parametrize("sizes", [(FEATURES, 8, 1), (FEATURES, 5, 7, 1), (384, 9, 6, 4, MOVES)])
 def test_compiled_networks_choose_as_pytorch_does(sizes):
-    with seeded(0):
+    with repeatable(0):
         stack = Stack(10, sizes)
     network, walk = stack.network(), Walk()
     for seen in slots(small_stage("fleet")):

@@ -55,14 +55,6 @@ def kubo(tmp_path_factory):
         yield url
 
 
-@pytest.fixture(scope="package", autouse=True)
-def private_home(tmp_path_factory):
-    """Keep the keys of test runs out of the user's own data folder."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("home")))
-        yield
-
-
 @pytest.fixture(scope="module", params=["embedded", "anvil"])
 def node(request):
     """The URL of the node under test, or None for the embedded chain."""

@@ -181,6 +181,7 @@ def test_claim_revoke_and_show(wayside, out):
 
 def test_an_owner_claims_with_one_vehicles_key_alone(wayside, out, monkeypatch, tmp_path):
     exporting = "ledger", "key", out, "--vehicle", 3, "--out", "van.hex"
+    assert "outside it" in wayside(*exporting[:-1], out / "van.hex").err
     assert wayside(*exporting).status == 0
     assert "exists" in wayside(*exporting).err
     assert (tmp_path / "van.hex").stat().st_mode & 0o077 == 0

@@ -13,7 +13,7 @@ import pytest
 
 from tests.live.site import HERE, Site, write_scenario
 from wayside.errors import InputError
-from wayside.folders import write_whole
+from wayside.files import write_whole
 from wayside.live import authority
 from wayside.live.credentials import Credentials
 from wayside.live.edge import Edge

@@ -33,7 +33,7 @@ from wayside.federation.checkpoint import Checkpoint
 from wayside.federation.job import load_job
 from wayside.federation.run import run_job
 from wayside.federation.setup import Setup
-from wayside.folders import write_whole
+from wayside.files import write_whole
 from wayside.live.flower.coordinator import Coordinator
 from wayside.live.flower.device import BUDGET, STATE, Device
 from wayside.live.flower.enrol import enrol
@@ -405,6 +405,23 @@ def test_one_device_cannot_use_up_the_numbers_of_sums(bench):
     for _ in range(2):
         assert fleet.run(training__rounds=1).summary["uploads"]["accepted"] == 4
     assert Greeting.model_validate_json(fleet.devices[1].answer("greet", b"")).last_sum < 2**53
+
+
+def test_a_device_that_claims_too_many_records_is_left_out(bench):
+    fleet = bench(PLAIN)
+    greet = fleet.devices[0]._greet
+
+    def boast(challenge):
+        greeting = Greeting.model_validate_json(greet(challenge))
+        return greeting.model_copy(update={"records": 10**9 + 1}).pack()
+
+    fleet.devices[0]._greet = boast
+    assert fleet.run(training__rounds=1).summary["uploads"]["accepted"] == 3
+
+
+def test_a_cap_on_records_is_not_silently_ignored(bench):
+    with pytest.raises(InputError, match="records_per_vehicle: a job on devices cannot"):
+        bench({"data.records_per_vehicle": 2})
 
 
 def test_a_device_that_restarts_in_a_sum_is_back_for_the_next(bench):

@@ -107,7 +107,7 @@ def test_a_seed_repeats_and_another_differs(seed):
 @quickly
 @given(SEEDS)
 def test_the_mask_is_wrong_only_where_a_budget_runs_out_within_the_slot(seed):
-    stage = any_stage(seed, **{"privacy.budget_epsilon": 1e4})
+    stage = any_stage(seed, **{"privacy.budget_epsilon": 100.0})
     assert play(stage, Random(), seed).metrics["forbidden"] == 0
 
 

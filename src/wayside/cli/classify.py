@@ -1,8 +1,7 @@
 """`wayside classify`: fit the privacy-level classifier on a table, or apply it."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -18,11 +17,6 @@ TableArgument = Annotated[Path, typer.Argument(help="CSV or Parquet, a row for e
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file at --out.")]
 
 
-class RuleChoice(StrEnum):
-    LEAST_LOSS = "least-loss"
-    MOST_PROBABLE = "most-probable"
-
-
 @classify.command()
 def fit(
     table: TableArgument,
@@ -33,8 +27,8 @@ def fit(
         typer.Option(help="A column to learn from. Repeatable.", show_default="all with numbers"),
     ] = None,
     rule: Annotated[
-        RuleChoice, typer.Option(help="How to choose a level.")
-    ] = RuleChoice.LEAST_LOSS,
+        Literal["least-loss", "most-probable"], typer.Option(help="How to choose a level.")
+    ] = "least-loss",
     too_low_cost: Annotated[
         float, typer.Option(help="The loss for too low a level, where too high a level costs 1.")
     ] = 10.0,
@@ -48,7 +42,7 @@ def fit(
         out,
         level=level,
         features=feature,
-        rule=rule.value,
+        rule=rule,
         too_low_cost=too_low_cost,
         overwrite=overwrite,
     )

@@ -18,7 +18,7 @@ _SERVER_HELP = "The server's folder, from `enrol`."
 @app.callback()
 def flower() -> None:
     """Train one model across real devices, privately, over Flower."""
-    require_extra("flower", "flwr", "torch")
+    require_extra("flower")
 
 
 @app.command()

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from wayside.cli.options import LIVE_MODULES
 from wayside.errors import require_extra
 
 app = typer.Typer(no_args_is_help=True, help="Issue and revoke the live roles' certificates.")
@@ -52,7 +51,7 @@ def revoke(
     if controller is None:
         print(f"It takes effect once you copy {file.name} into the controller's credentials.")
     else:
-        require_extra("live", *LIVE_MODULES)
+        require_extra("live")
         from wayside.live.publishing import publish_revocations
 
         publish_revocations(authority, controller)

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 
 from wayside.errors import InputError, printable, require_extra
-from wayside.ledger import EXTRA_MODULES
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -27,7 +26,7 @@ OneVehicle = Annotated[int, typer.Option(metavar="N", help="The vehicle, from 0.
 @app.callback()
 def ledger() -> None:
     """Check and use the ledger of a federated run."""
-    require_extra("ledger", *EXTRA_MODULES)
+    require_extra("ledger")
 
 
 @app.command()

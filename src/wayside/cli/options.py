@@ -26,4 +26,3 @@ OnePolicy = Annotated[
     str,
     typer.Option(metavar="P", help="A built-in name, a folder written by train, or file.py:Class."),
 ]
-LIVE_MODULES = ("aiohttp", "fastapi", "httptools", "prometheus_client", "uvicorn")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wayside.cli.options import LIVE_MODULES, OnePolicy, ScenarioArgument, Set
+from wayside.cli.options import OnePolicy, ScenarioArgument, Set
 from wayside.errors import require_extra
 
 app = typer.Typer(no_args_is_help=True)
@@ -21,7 +21,7 @@ UntilEof = Annotated[bool, typer.Option("--until-eof", help="Stop when standard 
 @app.callback()
 def serve() -> None:
     """Run the controller or an edge server."""
-    require_extra("live", *LIVE_MODULES)
+    require_extra("live")
 
 
 @app.command()

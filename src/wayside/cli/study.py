@@ -43,6 +43,7 @@ def study(
 
     from wayside.config import parse_overrides
     from wayside.report.study import finding, terminal_table
+    from wayside.report.study_summary import StudySummary
     from wayside.studies.study.run import study as run
 
     result = run(
@@ -55,8 +56,9 @@ def study(
         out=out,
         overwrite=overwrite,
     )
-    Console().print(terminal_table(result.summary))
+    summary = StudySummary.model_validate(result.summary)
+    Console().print(terminal_table(summary))
     print(f"Table: {result.folder / 'results.csv'}")
     print(f"Report: {result.folder / 'report.html'}")
-    if result.summary.failures:
-        raise CheckError(finding(result.summary))
+    if summary.failures:
+        raise CheckError(finding(summary))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from wayside.cli.options import LIVE_MODULES, OnePolicy, Out, Overwrite, ScenarioArgument, Set
+from wayside.cli.options import OnePolicy, Out, Overwrite, ScenarioArgument, Set
 from wayside.errors import require_extra
 
 
@@ -20,7 +20,7 @@ def run_testbed(
     overwrite: Overwrite = False,
 ) -> None:
     """Run every role on this machine with real work, and compare its latency with simulation."""
-    require_extra("live", *LIVE_MODULES)
+    require_extra("live")
     from rich.console import Console
 
     from wayside.config import parse_overrides
@@ -37,7 +37,5 @@ def run_testbed(
         out=out,
         overwrite=overwrite,
     )
-    table = terminal_table(result.summary)
-    table.caption = None
-    Console().print(table)
-    print(f"\n{finding(result.summary)}\nReport: {result.folder / 'report.html'}")
+    Console().print(terminal_table(result.summary, finding(result.summary)))
+    print(f"Report: {result.folder / 'report.html'}")

@@ -1,23 +1,18 @@
 """`wayside trace`: say what a mobility file holds."""
 
 import json
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
-
-
-class Unit(StrEnum):
-    METRES = "metres"
-    DEGREES = "degrees"
 
 
 def trace(
     file: Annotated[Path, typer.Argument(help="SUMO FCD, an ns-2 script or a table of positions.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     coordinates: Annotated[
-        Unit | None, typer.Option(help="What x and y are, where the file cannot tell.")
+        Literal["metres", "degrees"] | None,
+        typer.Option(help="What x and y are, where the file cannot tell."),
     ] = None,
     max_gap_s: Annotated[
         float | None,
@@ -27,14 +22,14 @@ def trace(
     """Say what a mobility file holds."""
     from wayside.scenario.traces import describe_trace, read_trace
 
-    facts = describe_trace(read_trace(file, coordinates.value if coordinates else None, max_gap_s))
+    facts = describe_trace(read_trace(file, coordinates, max_gap_s))
     if as_json:
         print(json.dumps(facts))
         return
     plane = f"degrees, projected to {facts['crs']}" if facts["crs"] else "metres"
     print(
         f"Vehicles   {facts['vehicles']:,}, up to {facts['most_at_once']:,} at once\n"
-        f"Samples    {facts['samples']:,}, in {facts['stints']:,} unbroken stays\n"
+        f"Samples    {facts['samples']:,}, in {facts['stints']:,} unbroken stints\n"
         f"Duration   {facts['duration_s']:,.10g} s, from {facts['origin_s']:.15g} on its clock\n"
         f"Area       {facts['width_m']:,.1f} m by {facts['height_m']:,.1f} m\n"
         f"Positions  {plane}"

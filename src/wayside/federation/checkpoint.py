@@ -20,7 +20,7 @@ from wayside.errors import InputError
 from wayside.federation.aggregation import CloudState
 from wayside.federation.earlier import Spent, spent_by_results
 from wayside.federation.records import Progress
-from wayside.folders import write_whole
+from wayside.files import write_whole
 from wayside.privacy.budget import is_untouched
 from wayside.progress import warn
 

@@ -5,9 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from wayside.folders import SUMMARY
-
-MODEL_FILE = "model.safetensors"
+from wayside.folders import MODEL, SUMMARY
 
 
 class Spent(BaseModel):
@@ -35,5 +33,5 @@ def spent_by_results(folder: Path) -> list[Spent]:
     try:
         summary = _Summary.model_validate_json((folder / SUMMARY).read_bytes())
     except (OSError, ValueError):
-        return [Spent()] if (folder / MODEL_FILE).exists() else []
+        return [Spent()] if (folder / MODEL).exists() else []
     return [*summary.earlier_runs, Spent.model_validate(summary.model_dump())]

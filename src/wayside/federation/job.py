@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     TypeAdapter,
     ValidationInfo,
-    field_validator,
     model_validator,
 )
 
@@ -30,6 +30,7 @@ from wayside.federation.scheduling import Scheduling
 from wayside.ledger.settings import LedgerSettings
 from wayside.privacy.accountant import MAX_EPSILON, MAX_STEPS, MIN_EPSILON, MIN_SAMPLING_RATE
 from wayside.privacy.gaussian import MIN_DELTA
+from wayside.usercode import is_reference
 
 PRESETS = Path(__file__).parent / "presets"
 DEFAULT_JOB = "city-speeds"
@@ -40,13 +41,25 @@ def _anchor_file(value: Any, info: ValidationInfo) -> Any:
     """Make the file in `name.toml` or `name.py:Thing` absolute, as every other path is."""
     if not isinstance(value, str):
         return value
-    file, colon, thing = value.rpartition(":") if ".py:" in value else (value, "", "")
+    file, colon, thing = value.rpartition(":") if is_reference(value) else (value, "", "")
     if not colon and not value.endswith(".toml"):
         return value
     path = TypeAdapter(InputPath).validate_python(type(value)(file), context=info.context)
     return f"{path}{colon}{thing}"
 
 
+def _accountable(epsilon: float) -> float:
+    if not (MIN_EPSILON <= epsilon <= MAX_EPSILON or epsilon == float("inf")):
+        raise ValueError(
+            f"should lie between {MIN_EPSILON:g} and {MAX_EPSILON:g}, or be inf for no privacy, "
+            f"not {epsilon:g}"
+        )
+    return epsilon
+
+
+Epsilon = Annotated[PositiveOrInf, AfterValidator(_accountable)]
+Delta = Annotated[float, Field(ge=MIN_DELTA, lt=1, strict=True)]
+SamplingRate = Annotated[float, Field(ge=MIN_SAMPLING_RATE, le=1, strict=True)]
 NameOrFile = Annotated[str, BeforeValidator(_anchor_file)]
 BelowOne = Annotated[float, Field(ge=0, lt=1, strict=True)]
 Share = Annotated[float, Field(gt=0, le=1, strict=True)]
@@ -133,7 +146,7 @@ class Model(Section):
 
     @model_validator(mode="after")
     def _known(self) -> Self:
-        if self.name and self.name not in BUILT_IN_MODELS and ".py:" not in self.name:
+        if self.name and self.name not in BUILT_IN_MODELS and not is_reference(self.name):
             raise ValueError(
                 f"no model is named {self.name!r}. "
                 f"Choose {', '.join(BUILT_IN_MODELS)}, or write file.py:Class"
@@ -167,7 +180,7 @@ class Training(Section):
     local_steps: Steps | None = None
     """A vehicle's gradient steps for each upload. By default 1 with privacy by record, 10 by
     vehicle and 5 without privacy."""
-    sampling_rate: Annotated[float, Field(ge=MIN_SAMPLING_RATE, le=1, strict=True)] = 0.07
+    sampling_rate: SamplingRate = 0.07
     """With privacy by record: the chance that a record is in a batch."""
     batch_size: Annotated[PositiveCount, Field(le=1_000_000)] = 32
     """Without privacy by record: the records in a batch."""
@@ -184,9 +197,9 @@ class Training(Section):
 class Privacy(Section):
     """The differential privacy of the whole run."""
 
-    epsilon: PositiveOrInf = 2.0
+    epsilon: Epsilon = 2.0
     """Each vehicle's budget, from 0.001 to 100. `inf` switches clipping and noise off."""
-    delta: Annotated[float, Field(ge=MIN_DELTA, lt=1, strict=True)] = 1e-5
+    delta: Delta = 1e-5
     """The chance that the bound fails. Keep it well below one over the number of units."""
     unit: Literal["record", "vehicle"] = "record"
     """What epsilon protects: one record, or all of one vehicle's records."""
@@ -213,16 +226,6 @@ class Privacy(Section):
     """A weight for each RSU, which multiplies its Laplace noise. By default, all are 1."""
     repeatable_noise: bool = False
     """Draw noise from the seed. The results then carry no guarantee."""
-
-    @field_validator("epsilon")
-    @classmethod
-    def _accountable(cls, epsilon: float) -> float:
-        if not (MIN_EPSILON <= epsilon <= MAX_EPSILON or epsilon == float("inf")):
-            raise ValueError(
-                f"should lie between {MIN_EPSILON:g} and {MAX_EPSILON:g}, or be inf for no "
-                f"privacy, not {epsilon:g}"
-            )
-        return epsilon
 
     @property
     def enabled(self) -> bool:

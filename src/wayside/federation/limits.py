@@ -1,7 +1,5 @@
 """Limits on what several keys and the data come to together. Each key's own is in `job`."""
 
-from wayside.errors import InputError
-
 MAX_VEHICLES = 100_000
 MAX_SUM_VEHICLES = 2048
 """A group may be almost twice its planned size, and must still fit a secure sum."""
@@ -18,10 +16,3 @@ MAX_ROUND_VALUES = 1_000_000_000
 MAX_LINKS = 1_000_000
 """The pairs of a round's vehicle and an RSU that the scheduler weighs."""
 MAX_ROUND_S = 86_400
-
-
-def require_at_most(limit: int, count: float, what: str, mend: str) -> None:
-    """`what` has a `{}` for the count, and starts with the file or key that it is about."""
-    if not count <= limit:
-        head, _, tail = what.rpartition("{}")
-        raise InputError(f"{head}{count:,.0f}{tail}, past the limit of {limit:,}. {mend}")

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from wayside import config
 from wayside.crypto.plan import MIN_SURVIVORS, survivors_needed
-from wayside.errors import InputError
+from wayside.errors import InputError, require_at_most
 from wayside.federation import limits
 from wayside.federation.job import Job
-from wayside.federation.limits import require_at_most
 from wayside.federation.samples import FleetData
 from wayside.privacy.accountant import MAX_STEPS, calibrate
 

@@ -29,9 +29,9 @@ from wayside.federation.records import Contribution, Progress, Round, Tally
 from wayside.federation.samples import Samples, joined
 from wayside.federation.setup import Setup
 from wayside.federation.trainer import Shift, Uploads, dice_from
-from wayside.federation.training.torch_state import seeded
 from wayside.federation.vehicle import Dice, Terms, Upload, method_for
 from wayside.privacy.noise import add_laplace
+from wayside.torch_state import seeded
 
 _VALUES_AT_A_TIME = 2**23
 """Vehicles train together until their batches and updates hold about this many values."""

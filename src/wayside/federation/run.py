@@ -11,12 +11,11 @@ import polars as pl
 
 from wayside import config
 from wayside.federation.checkpoint import Checkpoint
-from wayside.federation.earlier import MODEL_FILE
 from wayside.federation.records import FATES, TIERS, Progress, Tally
 from wayside.federation.rounds import Federation
 from wayside.federation.setup import Setup
 from wayside.federation.summary import cautions, summarise
-from wayside.folders import SUMMARY
+from wayside.folders import MODEL, SUMMARY
 from wayside.progress import progress as progress_bar
 from wayside.progress import stderr, warn
 
@@ -100,6 +99,6 @@ def _row(tally: Tally) -> dict[str, Any]:
 
 def _write(out: Path, run: Run, federation: Federation) -> None:
     (out / "job.toml").write_text(config.dumps(federation.job), encoding="utf-8")
-    (out / MODEL_FILE).write_bytes(federation.network.serialize(run.progress.cloud.result))
+    (out / MODEL).write_bytes(federation.network.serialize(run.progress.cloud.result))
     run.rounds.write_parquet(out / ROUNDS_FILE)
     (out / SUMMARY).write_text(json.dumps(run.summary, indent=2), encoding="utf-8")

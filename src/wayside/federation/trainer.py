@@ -9,8 +9,8 @@ from torch import Tensor
 
 from wayside.crypto.randomness import Randomness
 from wayside.federation.samples import Samples
-from wayside.federation.training.torch_state import full_precision, seeded
 from wayside.federation.vehicle import Dice, Method, Terms, Upload
+from wayside.torch_state import full_precision, seeded
 
 Uploads = Sequence[Upload | None]
 

@@ -4,8 +4,8 @@ import copy
 
 import torch
 
+from wayside.arrays import Ints, Singles
 from wayside.errors import InputError
-from wayside.jit import Ints, Singles
 from wayside.learning.pool import Actor, Batch
 from wayside.learning.replay import ReplayLearner
 from wayside.learning.settings import CtmaAc

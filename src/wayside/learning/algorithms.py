@@ -25,6 +25,6 @@ def section_name(algorithm: str) -> str:
 
 def make_learner(algorithm: str, stage: Stage, training: Training, seed: int) -> Learner:
     settings: Section = getattr(training, section_name(algorithm))
-    require_extra("learn", "torch", "stable_baselines3")
+    require_extra("learn")
     learner: Learner = resolve_name(ALGORITHMS[algorithm])(stage, settings, seed)
     return learner

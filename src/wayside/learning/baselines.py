@@ -19,7 +19,7 @@ from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 from stable_baselines3.sac import policies as sac
 from torch import Tensor, nn
 
-from wayside.jit import Ints, Singles
+from wayside.arrays import Ints, Singles
 from wayside.learning.envs import observation_space
 from wayside.learning.pool import Actor
 from wayside.learning.replay import ReplayLearner

@@ -1,6 +1,5 @@
 """A training's checkpoint: safetensors, followed by the SHA-256 of those bytes."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -10,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from wayside.errors import InputError
-from wayside.folders import write_whole
+from wayside.files import read_checked, write_checked
 from wayside.learning.history import History, Point
 from wayside.learning.learner import Learner, State, nest, part_of
 from wayside.policies.learned.folder import Trained, network_of, tensors_of
@@ -18,7 +17,6 @@ from wayside.policies.learned.folder import Trained, network_of, tensors_of
 FORMAT = 1
 MAX_BYTES = 4 * 10**9
 """More than the largest pool and networks come to."""
-_DIGEST_BYTES = 32
 _MEND = "choose another --out, or pass --overwrite to start afresh"
 
 
@@ -33,7 +31,7 @@ class Checkpoint:
         notes = json.dumps({"format": FORMAT, "terms": self.terms, "history": asdict(history)})
         arrays = nest(learner=learner.state(), best=tensors_of(best.network))
         data = safetensors.numpy.save(arrays | {"notes": np.frombuffer(notes.encode(), np.uint8)})
-        write_whole(self.file, data + hashlib.sha256(data).digest())
+        write_checked(self.file, data)
 
     def resume(self, learner: Learner, *, or_discard: bool) -> tuple[History, Trained] | None:
         """Bring `learner` to where the file left off, if there is one."""
@@ -53,14 +51,9 @@ class Checkpoint:
         return history, Trained(network_of(part_of(arrays, "best")), learner.trained().members)
 
     def _arrays(self) -> State:
-        """Nothing is parsed unless it is what `save` wrote."""
-        size = self.file.stat().st_size
-        if _DIGEST_BYTES < size <= MAX_BYTES:
-            with self.file.open("rb") as opened:
-                data = opened.read(size - _DIGEST_BYTES)
-                if hashlib.sha256(data).digest() == opened.read():
-                    return safetensors.numpy.load(data)
-        raise InputError(f"{self.file} is damaged: {_MEND}.")
+        if (data := read_checked(self.file, MAX_BYTES)) is None:
+            raise InputError(f"{self.file} is damaged: {_MEND}.")
+        return safetensors.numpy.load(data)
 
     def _history(self, text: bytes) -> History:
         notes = json.loads(text)

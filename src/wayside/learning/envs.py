@@ -14,9 +14,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
+from wayside.arrays import Singles
 from wayside.config import Overrides
 from wayside.errors import InputError
-from wayside.jit import Singles
 from wayside.learning.episode import END, Episode, Slots, check_copies
 from wayside.policies.learned.features import ALLOWED, FEATURES, LIMIT
 from wayside.policies.moves import MOVES, as_move

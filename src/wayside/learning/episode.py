@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from wayside.arrays import Singles
 from wayside.errors import InputError
-from wayside.jit import Singles
 from wayside.learning.seeds import training_seed, window
 from wayside.policies.learned.walk import Walk
 from wayside.scenario.stage import Stage

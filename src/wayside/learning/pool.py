@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wayside.jit import Ints, Singles
+from wayside.arrays import Ints, Singles
 from wayside.learning.episode import END, Episode, check_copies
 from wayside.learning.learner import State, nest, part_of
 from wayside.learning.settings import Replay

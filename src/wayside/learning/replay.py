@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wayside.jit import Ints, Singles
+from wayside.arrays import Ints, Singles
 from wayside.learning.learner import State, nest, part_of
 from wayside.learning.pool import Actor, Pool
 from wayside.learning.settings import Replay

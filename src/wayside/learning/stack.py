@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from wayside.errors import InputError
 from wayside.learning.learner import State, part_of
 from wayside.policies.learned.network import Network
+from wayside.torch_state import one_thread, seeded
 
 MAX_WEIGHTS = 10_000_000
 MAX_BATCH_VALUES = 200_000_000
@@ -64,19 +65,9 @@ class Stack(nn.Module):
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Run PyTorch repeatably, on one thread, and leave its settings as they were.
-
-    Networks this small lose more to waking threads than they gain from them.
-    """
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(threads)
+def repeatable(seed: int) -> Iterator[None]:
+    with one_thread(), seeded(seed, torch.device("cpu")):
+        yield
 
 
 def check_converging(module: nn.Module) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from wayside.errors import CheckError, InputError
-from wayside.folders import SUMMARY
+from wayside.folders import MODEL, SUMMARY
 from wayside.ledger.chain import to_hex
 from wayside.ledger.cid import cid_of
 from wayside.ledger.history import READ_TIMEOUT_S, History, blaming, name_of, open_history
@@ -18,8 +18,6 @@ from wayside.ledger.layout import MODELS, read_part
 from wayside.ledger.records import MAX_DOCUMENT_BYTES, epsilon_from, epsilon_millionths
 from wayside.ledger.store import MAX_MODEL_BYTES, FolderStore, KuboStore, Store
 from wayside.progress import progress
-
-FINAL_MODEL = "model.safetensors"
 
 
 class Verified(NamedTuple):
@@ -104,7 +102,7 @@ def _open_store(history: History, ipfs: str | None) -> Store:
 
 
 def _check_results(history: History, results: Path) -> None:
-    model, summary = results / FINAL_MODEL, results / SUMMARY
+    model, summary = results / MODEL, results / SUMMARY
     if cid_of(read_part(model, MAX_MODEL_BYTES)) != history.last.cid:
         raise CheckError(f"{model} is not the model on the chain, {history.last.cid}")
     try:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from wayside.errors import InputError
-from wayside.folders import write_whole
+from wayside.files import write_whole
 from wayside.ledger.chain import Chain, from_hex
 from wayside.ledger.committee import count_seats
 from wayside.ledger.contract import Task

@@ -15,7 +15,7 @@ from platformdirs import user_data_path
 from pydantic import BaseModel, Field, ValidationError
 
 from wayside.errors import InputError
-from wayside.folders import write_whole
+from wayside.files import write_whole
 
 MAX_KEY_FILE_BYTES = 2**16
 

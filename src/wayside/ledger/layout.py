@@ -4,7 +4,8 @@ import shutil
 from hashlib import sha256
 from pathlib import Path
 
-from wayside.errors import CheckError
+from wayside.errors import CheckError, InputError
+from wayside.files import read_at_most
 from wayside.progress import warn
 
 FOLDER = "ledger"
@@ -22,9 +23,10 @@ def read_part(path: Path, most_bytes: int) -> bytes:
     """One file of a folder that a stranger may have sent."""
     if not path.is_file():
         raise CheckError(f"{path} is missing")
-    if path.stat().st_size > most_bytes:
-        raise CheckError(f"{path} is over the limit of {most_bytes:,} bytes")
-    return path.read_bytes()
+    try:
+        return read_at_most(path, most_bytes)
+    except InputError as error:
+        raise CheckError(str(error)) from None
 
 
 def keep_claim_records(results: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from wayside.errors import CheckError, InputError
-from wayside.folders import write_whole
+from wayside.files import write_whole
 from wayside.ledger.history import History, open_history
 from wayside.ledger.keys import Address, Keyring, Signer, parse_address
 from wayside.progress import progress
@@ -58,6 +58,8 @@ def export_key(
     """Write the key of one vehicle's pseudonym to the new file `out`, and return the pseudonym."""
     if Path(out).exists():
         raise InputError(f"{out} exists. Choose a new file with --out.")
+    if Path(out).resolve().is_relative_to(Path(run).resolve()):
+        raise InputError(f"--out {out}: {run} is handed to partners. Keep the key outside it.")
     with _open(run, keys, node) as (history, keyring):
         signer = keyring.vehicle(*_chosen(history, [vehicle]))
     write_whole(Path(out), f"{signer.key.to_hex()}\n".encode(), mode=0o600)

@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import ConfigDict
 
 from wayside.errors import CheckError, InputError
-from wayside.folders import write_whole
+from wayside.files import write_whole
 from wayside.ledger.books import Books
 from wayside.ledger.cid import cid_of
 from wayside.ledger.committee import Aggregate, Committee, Evidence, count_seats

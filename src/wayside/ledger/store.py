@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wayside.errors import CheckError
-from wayside.folders import write_whole
+from wayside.files import write_whole
 from wayside.ledger.cid import CHUNK_BYTES, LINKS_PER_NODE, Cid, cid_of
 from wayside.ledger.layout import read_part
 from wayside.ledger.remote import NodeError, Remote

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from wayside.crypto.certificates import MAX_NAME_BYTES, Authority, Role, Trust, host_name
 from wayside.errors import InputError
-from wayside.folders import write_whole
+from wayside.files import write_whole
 from wayside.live.credentials import (
     AUTHORITY,
     CERTIFICATE,

@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from wayside import config
+from wayside.config import check_seed
 from wayside.crypto.certificates import CertificateError, Role
 from wayside.errors import InputError, printable
 from wayside.live.credentials import MAX_PEM_BYTES, Credentials
@@ -86,8 +87,9 @@ class Controller(Collector):
         vehicles: int,
         seed: int,
     ) -> None:
-        if not (1 <= vehicles <= MAX_VEHICLES and seed >= 0):
-            raise InputError(f"Give --vehicles from 1 to {MAX_VEHICLES:,}, and --seed from 0 up.")
+        check_seed(seed)
+        if not 1 <= vehicles <= MAX_VEHICLES:
+            raise InputError(f"Give --vehicles from 1 to {MAX_VEHICLES:,}.")
         if (servers := len(stage.sites) + stage.scenario.uavs.count) > MAX_SERVERS:
             raise InputError(
                 f"A controller takes {MAX_SERVERS:,} RSUs and UAVs, not {servers:,}. Use several."

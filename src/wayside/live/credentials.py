@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, load_pem_priv
 
 from wayside.crypto.certificates import CertificateError, Role, Trust
 from wayside.errors import InputError
-from wayside.folders import write_whole
+from wayside.files import read_at_most, write_whole
 from wayside.progress import warn
 
 KEY, CERTIFICATE, AUTHORITY, REVOCATIONS = "key.pem", "cert.pem", "authority.pem", "revoked.pem"
@@ -96,9 +96,7 @@ class Credentials:
 
 
 def read_pem(file: Path) -> bytes:
-    if file.stat().st_size > MAX_PEM_BYTES:
-        raise InputError(f"{file} is over the limit of {MAX_PEM_BYTES:,} bytes")
-    return file.read_bytes()
+    return read_at_most(file, MAX_PEM_BYTES)
 
 
 def read_key(file: Path) -> Ed25519PrivateKey:

@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from wayside.jit import Bundle, Floats, Ints, Record, Table, inline, kernel
+from wayside.arrays import Floats, Ints
+from wayside.jit import Bundle, Record, Table, inline, kernel
 from wayside.sim import heap
 from wayside.sim.control import run_control_round
 from wayside.sim.geometry import located

@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
 from wayside.crypto.certificates import CertificateError, Role
+from wayside.errors import first_problem
 from wayside.live.credentials import Credentials
 from wayside.live.messages import Refusal, brief
 
@@ -149,6 +150,5 @@ def _as_refusal(error: Exception) -> RefusalError:
         if isinstance(candidate, RefusalError):
             return candidate
     if isinstance(error, ValidationError | RequestValidationError):
-        first = error.errors()[0]
-        return RefusalError(422, "malformed", f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+        return RefusalError(422, "malformed", first_problem(error))
     return RefusalError(400, "malformed", "The request's body could not be read.")

@@ -8,8 +8,9 @@ from typing import SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wayside.arrays import Ints
 from wayside.errors import InputError
-from wayside.jit import Ints, inline
+from wayside.jit import inline
 from wayside.sim.observation import Decision
 from wayside.sim.targets import LOCAL, SPEEDS, TARGETS
 

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from wayside.jit import Bundle, Floats, Ints, Record, Table, helper
+from wayside.arrays import Floats, Ints
+from wayside.jit import Bundle, Record, Table, helper
 from wayside.privacy.measures import Holding, add_to_spread, spread_size
 from wayside.scenario.spans import MAX_FRAGMENTS
 from wayside.sim.observation import Observation

@@ -6,7 +6,8 @@ scaled by what a second of delay has been costing tasks of late, so prices rise 
 
 import math
 
-from wayside.jit import Bundle, Floats, Record, helper, inline
+from wayside.arrays import Floats
+from wayside.jit import Bundle, Record, helper, inline
 from wayside.policies.plan import Plan
 from wayside.sim.observation import Observation
 from wayside.sim.targets import LOCAL, NONE

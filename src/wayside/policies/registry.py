@@ -14,7 +14,7 @@ from wayside.policies.planners import Greedy, Optimizer
 from wayside.scenario.stage import Stage
 from wayside.sim.observation import Policy
 from wayside.sim.targets import CLOUD, LOCAL, RSU
-from wayside.usercode import load_object, pinned
+from wayside.usercode import is_reference, load_object, pinned
 
 PolicyMaker = Callable[[], Policy]
 PolicySource = str | Path | PolicyMaker
@@ -49,7 +49,7 @@ def policy_name(source: PolicySource) -> str:
 
 def as_it_is_now(source: PolicySource) -> PolicySource:
     """`source`, such that later edits to a user's file do not change the policy."""
-    return pinned(source) if isinstance(source, str) and ".py:" in source else source
+    return pinned(source) if isinstance(source, str) and is_reference(source) else source
 
 
 def _load(source: PolicySource) -> tuple[str, PolicyMaker]:
@@ -62,7 +62,7 @@ def _load(source: PolicySource) -> tuple[str, PolicyMaker]:
     elif source and Path(source).is_dir():
         # Not `resolve`, so that a link keeps its own name.
         return Path(os.path.abspath(source)).name, load_policy(source)  # noqa: PTH100
-    elif ".py:" in source:
+    elif is_reference(source):
         name, make = source.rpartition(":")[2], load_object(source)
     else:
         raise InputError(

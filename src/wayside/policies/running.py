@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wayside.jit import Floats, Table, compile_timer
+from wayside.arrays import Floats
+from wayside.jit import Table, compile_timer
 from wayside.policies.baselines import Always
 from wayside.scenario.stage import Stage
 from wayside.sim.feed import Retired

@@ -2,7 +2,8 @@
 
 import math
 
-from wayside.jit import Bundle, Floats, Ints, Record, helper, inline, kernel
+from wayside.arrays import Floats, Ints
+from wayside.jit import Bundle, Record, helper, inline, kernel
 from wayside.policies.forecast import forecast
 from wayside.policies.moves import MOVES, speed_of, target_of
 from wayside.policies.plan import Plan, clear, commit

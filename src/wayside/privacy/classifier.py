@@ -7,10 +7,10 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
 
 Rule = Literal["least-loss", "most-probable"]
-Floats = NDArray[np.float64]
 
 MAX_LEVEL = 99
 MAX_FEATURES = 1000

@@ -7,7 +7,8 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from wayside.errors import InputError
+from wayside.errors import InputError, first_problem
+from wayside.files import read_at_most
 from wayside.privacy.classifier import (
     MAX_FEATURES,
     MAX_LEVEL,
@@ -16,7 +17,6 @@ from wayside.privacy.classifier import (
     Classifier,
     Rule,
 )
-from wayside.tables.files import size_of
 
 MAX_FILE_BYTES = 128 << 20
 
@@ -42,18 +42,14 @@ class TableClassifier:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        if size_of(Path(path)) > MAX_FILE_BYTES:
-            raise InputError(
-                f"{path}: over the limit of {MAX_FILE_BYTES >> 20} MB for a classifier. "
-                "Name the classifier first, and then the table."
-            )
+        mend = "Name the classifier first, and then the table."
+        data = read_at_most(Path(path), MAX_FILE_BYTES, mend)
         try:
-            stored = _Stored.model_validate_json(Path(path).read_bytes())
+            stored = _Stored.model_validate_json(data)
         except ValidationError as error:
-            first = error.errors()[0]
-            cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
+            cause = first_problem(error)
             raise InputError(
-                f"{path}: this is not a classifier that this version can read ({cause:.200}). "
+                f"{path}: this is not a classifier that this version can read ({cause}). "
                 "Make one with `wayside classify fit`."
             ) from None
         arrays = {name: np.array(getattr(stored, name)) for name in _ARRAYS}

@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
-from wayside.folders import write_whole
-from wayside.privacy.classifier import MAX_FEATURES, MAX_LEVEL, Classifier, Floats, Rule, fit
+from wayside.files import write_whole
+from wayside.privacy.classifier import MAX_FEATURES, MAX_LEVEL, Classifier, Rule, fit
 from wayside.privacy.classifier_file import TableClassifier
 from wayside.progress import progress
 from wayside.tables import Table, plain_name, read_table, write_csv

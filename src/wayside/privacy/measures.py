@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from wayside.jit import Floats, Record, Table, helper, inline
+from wayside.arrays import Floats
+from wayside.jit import Record, Table, helper, inline
 
 NOBODY = -1
 _MAX_READERS = 16

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from wayside.folders import REPORT
 from wayside.report import figures, metrics, tables
 from wayside.report.charts import colours
 from wayside.report.maps import maps
@@ -17,7 +18,7 @@ def write_report(folder: Path) -> None:
     """Write `report.html` from the `summary.json` and `details.json` in `folder`."""
     results = Results.read(folder)
     write_page(
-        folder / "report.html",
+        folder / REPORT,
         title=f"Offloading policies on {results.summary.scenario}",
         lead=verdict(results.summary),
         facts=_facts(results),

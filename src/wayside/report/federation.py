@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from wayside.folders import SUMMARY
+from wayside.folders import REPORT, SUMMARY
 from wayside.report.charts import MUTED, PALETTE, axis, line
 from wayside.report.ledger import ledger_section
 from wayside.report.page import Block, Figure, Section, Spec, Table, Text, write_page
@@ -28,7 +28,7 @@ def write_report(folder: Path) -> None:
     summary = json.loads((folder / SUMMARY).read_bytes())
     rounds = pl.read_parquet(folder / "rounds.parquet")
     write_page(
-        folder / "report.html",
+        folder / REPORT,
         title="Federated learning",
         lead=finding(summary),
         facts=facts(summary),

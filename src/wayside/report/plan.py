@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from wayside.folders import SUMMARY
+from wayside.folders import REPORT, SUMMARY
 from wayside.report import plan_text as text
 from wayside.report.charts import INK, MUTED, PALETTE, axis, label
 from wayside.report.maps import maps
@@ -20,7 +20,7 @@ def write_report(folder: Path) -> None:
     results, plan = Results.read(folder), json.loads((folder / SUMMARY).read_bytes())["plan"]
     held_out = plan["held_out"]
     write_page(
-        folder / "report.html",
+        folder / REPORT,
         title=f"{'Deployment' if held_out['met'] else 'No'} plan for {results.summary.scenario}",
         lead=text.verdict(plan),
         facts={

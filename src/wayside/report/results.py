@@ -7,7 +7,8 @@ from typing import Literal, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from wayside.errors import InputError
+from wayside.errors import InputError, first_problem
+from wayside.folders import DETAILS, SUMMARY
 from wayside.report.charts import colours
 from wayside.report.metrics import Estimate
 
@@ -108,7 +109,7 @@ class Results:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        return cls(_read(folder / "summary.json", Summary), _read(folder / "details.json", Details))
+        return cls(_read(folder / SUMMARY, Summary), _read(folder / DETAILS, Details))
 
     @cached_property
     def colours(self) -> dict[str, str]:
@@ -129,6 +130,5 @@ def _read(path: Path, schema: type[_File]) -> _File:
     except OSError as error:
         cause = str(error.strerror)
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join([*map(str, first["loc"]), first["msg"]])
+        cause = first_problem(error)
     raise InputError(f"{path}: {cause}. Give a folder that `wayside compare` wrote.")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from wayside.folders import REPORT
 from wayside.report import study_tables as tables
 from wayside.report.charts import axis, colours, label
 from wayside.report.page import Block, Figure, Section, Spec, Table, Text, write_page
@@ -41,7 +42,7 @@ def write_report(folder: Path) -> None:
     facts = {"Runs": f"{summary.runs:,}", "Seeds": str(summary.seeds)}
     facts |= {name: f"{len(summary.axes[name])} values" for name in summary.varied}
     write_page(
-        folder / "report.html",
+        folder / REPORT,
         title=summary.title,
         lead=finding(summary),
         facts=facts,

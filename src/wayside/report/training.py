@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from wayside.folders import SUMMARY
+from wayside.folders import REPORT, SUMMARY
 from wayside.report.charts import axis, colours, line
 from wayside.report.metrics import ENTROPY, HEADLINE
 from wayside.report.page import Figure, Section, Table, write_page
@@ -34,7 +34,7 @@ def write_report(folder: Path) -> None:
     summary = json.loads((folder / SUMMARY).read_bytes())
     colour = colours(summary["test"]["policies"])
     write_page(
-        folder / "report.html",
+        folder / REPORT,
         title=f"Training {summary['algorithm']} on {summary['scenario']}",
         lead=finding(summary),
         facts={

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
-from wayside.scenario.traces.trace import Floats
 from wayside.tables import read_table
 from wayside.tables.times import unit_s
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wayside.jit import Floats, Ints
+from wayside.arrays import Floats, Ints
 from wayside.privacy import classifier
 from wayside.scenario.schema import Scenario
 

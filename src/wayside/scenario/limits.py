@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
-from wayside.jit import Floats
 from wayside.scenario.placement import traffic_points
 
 if TYPE_CHECKING:

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
 from wayside.scenario.mobility_schema import Mobility, Road
 from wayside.scenario.traces import Trace, read_trace
-from wayside.scenario.traces.trace import Floats
 
 LANE_WIDTH_M = 3.5
 MAX_ROAD_PASSES = 1_000_000

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
-from wayside.scenario.traces.trace import Floats, Trace
+from wayside.scenario.traces.trace import Trace
 
 _GOLDEN = (5**0.5 - 1) / 2
 _CELLS_PER_RANGE = 10

@@ -5,6 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from wayside.config import Fraction, NonNegative, Positive, Section
+from wayside.privacy.accountant import MAX_EPSILON, MIN_EPSILON
+from wayside.privacy.gaussian import MIN_DELTA
 from wayside.scenario.spans import MAX_LEVELS
 
 Place = Literal["v2v", "rsu", "uav", "cloud"]
@@ -54,11 +56,11 @@ class Privacy(Section):
     """How many readers pool what they hold, for exposure."""
     perturbed_weight: Fraction = 0.5
     """What a perturbed byte counts for in exposure."""
-    epsilon: Annotated[float, Field(ge=1e-3, le=100, strict=True)] = 2.0
+    epsilon: Annotated[float, Field(ge=MIN_EPSILON, le=MAX_EPSILON, strict=True)] = 2.0
     """The epsilon of one perturbed fragment, which sets the noise σ."""
-    delta: Annotated[float, Field(ge=1e-30, lt=1, strict=True)] = 1e-5
+    delta: Annotated[float, Field(ge=MIN_DELTA, lt=1, strict=True)] = 1e-5
     """The delta of one fragment, and of a vehicle's budget."""
-    budget_epsilon: Annotated[float, Field(ge=0, le=1e4, strict=True)] = 10.0
+    budget_epsilon: Annotated[float, Field(ge=0, le=MAX_EPSILON, strict=True)] = 10.0
     """What each vehicle may spend over a run."""
     noise_tolerance: Positive = 4.0
     """The σ at which half of a result's accuracy is lost: the loss is σ² / (σ² + tolerance²)."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
 from wayside.progress import warn
 from wayside.scenario.placement import choose_positions, traffic_points
@@ -17,7 +18,6 @@ from wayside.scenario.traces.coordinates import (
     project,
     read_positions,
 )
-from wayside.scenario.traces.trace import Floats
 from wayside.tables import Aliases, Table, read_table
 
 MAX_SITES = 50_000

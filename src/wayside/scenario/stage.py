@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from wayside import config
+from wayside.arrays import Floats
 from wayside.errors import InputError
-from wayside.jit import Floats
 from wayside.progress import warn
 from wayside.scenario.delays import read_delays
 from wayside.scenario.limits import check_size

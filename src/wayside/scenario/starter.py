@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from wayside.errors import InputError
-from wayside.folders import write_whole
+from wayside.files import write_whole
 from wayside.keys import commented_toml
 from wayside.scenario.mobility_schema import Coordinates
 from wayside.scenario.schema import MAX_RSUS, Scenario

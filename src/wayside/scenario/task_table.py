@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wayside.jit import Floats, Ints
+from wayside.arrays import Floats, Ints
 from wayside.progress import warn
 from wayside.scenario.spans import LEAST_AMOUNT, MAX_FRAGMENTS
 from wayside.scenario.traces import Trace

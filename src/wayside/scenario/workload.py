@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wayside.arrays import Floats, Ints
 from wayside.errors import InputError
-from wayside.jit import Floats, Ints
 from wayside.scenario.levels import LevelSource
 from wayside.scenario.stage import Stage
 from wayside.scenario.task_table import TaskTable

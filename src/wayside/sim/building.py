@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from wayside.arrays import Floats, Ints
 from wayside.errors import InputError
-from wayside.jit import Floats, Ints, Table
+from wayside.jit import Table
 from wayside.privacy.measures import Holding, spread_size
 from wayside.scenario.sites import Sites
 from wayside.scenario.spans import MAX_FRAGMENTS

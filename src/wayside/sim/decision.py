@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from wayside.arrays import Floats, Ints
 from wayside.errors import InputError
-from wayside.jit import Floats, Ints, kernel
+from wayside.jit import kernel
 from wayside.sim.observation import Decision
 from wayside.sim.targets import NONE, SPEEDS, TARGETS
 

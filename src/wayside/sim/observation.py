@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wayside.jit import Bundle, Flags, Floats, Ints, Record, Table
+from wayside.arrays import Flags, Floats, Ints
+from wayside.jit import Bundle, Record, Table
 from wayside.sim.rules import Rules
 from wayside.sim.targets import NONE, TARGETS
 

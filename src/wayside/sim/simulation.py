@@ -5,8 +5,10 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wayside.config import check_seed
 from wayside.errors import InputError
 from wayside.jit import Table
+from wayside.scenario.limits import MAX_SLOT_FRAGMENTS
 from wayside.scenario.stage import Stage
 from wayside.sim import engine
 from wayside.sim.building import build_world
@@ -19,7 +21,6 @@ from wayside.sim.targets import NONE, TARGETS
 from wayside.sim.uavs import Squadron
 from wayside.sim.world import Outcome
 
-MAX_SLOT_FRAGMENTS = 500_000
 _LONGEST_DRAIN_S = 3600.0
 _LONGEST_DRAIN_RUNS = 100
 
@@ -28,8 +29,7 @@ class Simulation:
     """Call `next_slot` and `act` in turn, until `next_slot` gives `None`."""
 
     def __init__(self, stage: Stage, seed: int, retired: Retired | None = None) -> None:
-        if not 0 <= seed < 2**63:
-            raise InputError(f"seed {seed}: give a whole number from 0 to 2^63 - 1")
+        check_seed(seed)
         self.stage = stage
         self.world = build_world(stage, seed)
         self.feed = Feed(stage, seed, self.world, retired)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wayside.arrays import Floats, Ints
 from wayside.errors import InputError
-from wayside.jit import Floats, Ints, Table
+from wayside.jit import Table
 from wayside.privacy.gaussian import epsilon_after
 from wayside.privacy.measures import add_to_spread, entropy_bits, spread_size
 from wayside.scenario.stage import Stage

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wayside.jit import Floats, Ints
+from wayside.arrays import Floats, Ints
 from wayside.scenario.schema import Uavs
 from wayside.scenario.sites import Sites
 from wayside.sim.rules import TIME_TOLERANCE_S

@@ -5,7 +5,8 @@ the vehicles; a vehicle here is one stint of the trace. Tasks and fragments are 
 numbers, and only those still under way, or about to be, are held.
 """
 
-from wayside.jit import Bundle, Floats, Ints, Record, Table, helper, inline
+from wayside.arrays import Floats, Ints
+from wayside.jit import Bundle, Record, Table, helper, inline
 from wayside.privacy.measures import Holding
 from wayside.sim import heap
 from wayside.sim.heap import Entry

@@ -5,11 +5,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wayside.errors import InputError, require_extra
+from wayside.folders import library_versions
 from wayside.progress import stderr, warn
 
 if TYPE_CHECKING:
@@ -20,16 +20,6 @@ ONE_AT_A_TIME = threading.Lock()
 _PACKAGE = Path(__file__).parents[1]
 _SHAPES_NO_RESULT = {"__pycache__", "cli", "live", "presets", "report"}
 """A preset counts through the settings that it resolves to."""
-_LIBRARIES = (
-    "numpy",
-    "numba",
-    "scipy",
-    "polars",
-    "pyproj",
-    "torch",
-    "stable-baselines3",
-    "dp-accounting",
-)
 
 
 @cache
@@ -46,11 +36,7 @@ def source_version() -> str:
 @cache
 def code_version() -> str:
     """`source_version`, with the releases of the libraries that do the arithmetic."""
-    found = {
-        name: each.version.partition("+")[0]
-        for name in _LIBRARIES
-        for each in list(metadata.distributions(name=name))[:1]
-    }
+    found = {name: version.partition("+")[0] for name, version in library_versions().items()}
     return ", ".join([f"wayside {source_version()}", *(f"{n} {v}" for n, v in found.items())])
 
 
@@ -66,7 +52,7 @@ def require_version(expected: str) -> None:
 @contextmanager
 def connect(address: str) -> Iterator["Client"]:
     """A client of the scheduler at `address`, once it has a worker. The cluster is left running."""
-    require_extra("cluster", "distributed")
+    require_extra("cluster")
     from distributed import Client
 
     try:

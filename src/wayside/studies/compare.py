@@ -1,17 +1,16 @@
 """The main job: run policies on the same traffic, and write a result folder."""
 
-import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from joblib import Parallel, cpu_count, delayed
+from joblib import Parallel, delayed
 
 from wayside import config
 from wayside.errors import InputError
-from wayside.folders import SUMMARY, result_folder
+from wayside.folders import result_folder
 from wayside.jit import compile_ahead
 from wayside.learning.seeds import TEST_SEEDS
 from wayside.policies.bound import lower_bound
@@ -21,8 +20,9 @@ from wayside.progress import progress
 from wayside.report.comparison import write_report
 from wayside.scenario.stage import ScenarioSource, Stage, name_of
 from wayside.scenario.workload import expected_tasks
+from wayside.studies.cores import count_workers
 from wayside.studies.records import RecordWriter, join_parts
-from wayside.studies.summary import append_run, detail, summarise
+from wayside.studies.summary import append_run, summarise, write_results
 
 MAX_SEEDS = len(TEST_SEEDS)
 MAX_POLICIES = 100
@@ -55,7 +55,7 @@ def compare(
     the resolved `scenario.toml`; with `records`, also `fragments.parquet`. A large comparison
     runs on all cores, unless `workers` gives the most processes.
     """
-    _check_counts(len(policies), seeds, workers)
+    _check_counts(len(policies), seeds)
     name, stage = name_of(scenario), Stage.load(scenario, overrides)
     sources = _by_name(policies or list(BUILT_IN), stage)
     tasks = len(sources) * seeds * expected_tasks(stage)
@@ -64,10 +64,11 @@ def compare(
             f"--records: these runs have about {tasks:,.0f} tasks, past the limit of "
             f"{MAX_RECORDED_TASKS:,}. Record fewer seeds or policies, or a shorter duration_s."
         )
-    workers = workers or (cpu_count() if tasks > _TASKS_WORTH_WORKERS else 1)
-    workers = min(workers, cpu_count(), seeds * (len(sources) + bound))
+    if workers is None and tasks <= _TASKS_WORTH_WORKERS:
+        workers = 1
+    workers = min(count_workers(workers), seeds * (len(sources) + bound))
     with (
-        result_folder(out, name, overwrite=overwrite) as folder,
+        result_folder(out, "compare", name, overwrite=overwrite) as folder,
         tempfile.TemporaryDirectory(dir=folder.draft) as parts,
     ):
         _compile(bool({"greedy", "optimizer"} & set(sources)), bound, workers)
@@ -81,20 +82,17 @@ def compare(
         if records:
             join_parts(Path(parts), folder.draft / "fragments.parquet")
         summary = summarise(name, range(seeds), runs, bounds)
-        _write(folder.draft / SUMMARY, json.dumps(summary, indent=1, allow_nan=False))
-        _write(folder.draft / "details.json", json.dumps(detail(stage, runs), allow_nan=False))
-        _write(folder.draft / "scenario.toml", config.dumps(stage.scenario))
+        write_results(folder.draft, summary, stage, runs)
+        (folder.draft / "scenario.toml").write_text(config.dumps(stage.scenario), "utf-8")
         write_report(folder.draft)
     return Comparison(folder.path, summary)
 
 
-def _check_counts(policies: int, seeds: int, workers: int | None) -> None:
+def _check_counts(policies: int, seeds: int) -> None:
     if policies > MAX_POLICIES:
         raise InputError(f"--policy: {policies} policies are past the limit of {MAX_POLICIES}")
     if not 1 <= seeds <= MAX_SEEDS:
         raise InputError(f"--seeds {seeds}: give a number from 1 to {MAX_SEEDS}")
-    if workers is not None and workers < 1:
-        raise InputError(f"--workers {workers}: give a number from 1 up")
 
 
 def _by_name(policies: Sequence[PolicySource], stage: Stage) -> dict[str, PolicySource]:
@@ -150,7 +148,3 @@ def _run(stage: Stage, source: PolicySource, seed: int, records_stem: Path | Non
     name, make = find_policy(source, stage)
     writer = RecordWriter(stage, name, seed, records_stem) if records_stem else None
     return simulate(stage, make(), seed, writer)
-
-
-def _write(file: Path, text: str) -> None:
-    file.write_text(text, encoding="utf-8")

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from wayside.config import Overrides, dumps
 from wayside.errors import CheckError, InputError, require_extra
-from wayside.federation.earlier import MODEL_FILE, spent_by_results
 from wayside.federation.job import Job, load_job
-from wayside.folders import SUMMARY, result_folder, write_whole
-from wayside.ledger import EXTRA_MODULES
+from wayside.files import write_whole
+from wayside.folders import MODEL, SUMMARY, result_folder
 from wayside.ledger.layout import keep_claim_records
 from wayside.progress import stderr, warn
 from wayside.studies.cluster import connect
@@ -63,7 +62,7 @@ def federate(
 
     setup = Setup.read(settings, model, data)
     if settings.ledger.enabled:
-        require_extra("ledger", *EXTRA_MODULES)
+        require_extra("ledger")
         from wayside.ledger.founding import check_settings
 
         check_settings(settings.ledger, setup.job.fleet.rsus)
@@ -91,7 +90,7 @@ def federate_devices(
     `patience_s` over a step drops out of that sum.
     """
     settings = load_job(job, overrides)
-    require_extra("flower", "flwr", "torch")
+    require_extra("flower")
     from wayside.live.flower.server import on_devices
 
     with on_devices(settings, server, patience_s) as setup:
@@ -129,7 +128,7 @@ def _train(setup: "Setup", out: str | Path | None, overwrite: bool) -> Federated
 
 def _keep_model(folder: Path) -> None:
     """An earlier model cost budget, so a run that failed does not take its place."""
-    if (model := folder / MODEL_FILE).exists():
+    if (model := folder / MODEL).exists():
         content = model.read_bytes()
         kept = model.with_stem(f"model.{hashlib.sha256(content).hexdigest()[:8]}")
         write_whole(kept, content)
@@ -157,7 +156,7 @@ def audit(
 
     setup = Setup.read(settings, model, data)
     with result_folder(out, "audit", overwrite=overwrite) as folder:
-        if spent_by_results(folder.path) or (folder.path / FOLDER).exists():
+        if (folder.path / FOLDER).exists():
             raise InputError(f"{folder.path} holds a run. Give the audit a folder of its own.")
         summary = run_audit(setup.prepared())
         (folder.draft / "job.toml").write_text(dumps(setup.job), encoding="utf-8")
@@ -167,5 +166,5 @@ def audit(
 
 def _settings(job: Job | str | Path | None, overrides: Overrides | None, data: Any) -> Job:
     settings = load_job(Job() if job is None and data is not None else job, overrides)
-    require_extra("federate", "torch")
+    require_extra("federate")
     return settings

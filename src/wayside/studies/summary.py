@@ -1,11 +1,14 @@
 """`summary.json` and `details.json`: all that the comparison's report is made from."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from wayside.folders import DETAILS, SUMMARY
 from wayside.policies.running import Run
 from wayside.privacy.measures import max_entropy_bits
 from wayside.scenario.stage import Stage
@@ -19,6 +22,11 @@ _SHARES = np.concatenate([np.linspace(0, 0.99, 199), 1 - np.geomspace(0.009, 1e-
 
 Runs = Mapping[str, Sequence[Run]]
 """For each policy, its run on each seed."""
+
+
+def write_results(folder: Path, summary: Mapping[str, Any], stage: Stage, runs: Runs) -> None:
+    (folder / SUMMARY).write_text(json.dumps(summary, indent=1, allow_nan=False), "utf-8")
+    (folder / DETAILS).write_text(json.dumps(_details(stage, runs), allow_nan=False), "utf-8")
 
 
 def append_run(runs: list[Run], run: Run) -> None:
@@ -63,7 +71,7 @@ def summarise(
     }
 
 
-def detail(stage: Stage, runs: Runs) -> dict[str, Any]:
+def _details(stage: Stage, runs: Runs) -> dict[str, Any]:
     scenario, sites, grid = stage.scenario, stage.sites, MapGrid.over(stage)
     return {
         "format": FORMAT,

@@ -9,8 +9,8 @@ from statistics import fmean
 from typing import Any
 
 from wayside import config
-from wayside.errors import InputError
-from wayside.folders import SUMMARY, result_folder
+from wayside.config import check_seed
+from wayside.folders import result_folder
 from wayside.live.testbed.air import Air
 from wayside.live.testbed.calibration import SITES, TRAFFIC, calibrate
 from wayside.live.testbed.replay import Replay
@@ -21,7 +21,7 @@ from wayside.progress import stderr, warn
 from wayside.report.comparison import write_report
 from wayside.scenario.stage import ScenarioSource, name_of
 from wayside.studies.compare import Comparison
-from wayside.studies.summary import detail, summarise
+from wayside.studies.summary import summarise, write_results
 
 _BUSY_LAG_S = 0.002
 
@@ -41,11 +41,10 @@ def run_testbed(
     The folder is that of `compare`, with the entries `live` and `simulated`, and with the
     calibrated `scenario.toml`. Without `pace`, every core runs at this machine's own speed.
     """
-    if seed < 0:
-        raise InputError(f"--seed {seed}: give a number from 0 up")
+    check_seed(seed)
     name = name_of(scenario)
     with (
-        result_folder(out, f"{name}-testbed", overwrite=overwrite) as folder,
+        result_folder(out, "testbed", name, overwrite=overwrite) as folder,
         tempfile.TemporaryDirectory(prefix="wayside-testbed-") as scratch,
     ):
         calibration = calibrate(scenario, overrides, seed, pace, folder.draft)
@@ -81,15 +80,9 @@ def run_testbed(
                 f"This machine was busy: timers ran {1e3 * lag_s:.0f} ms late on average, which "
                 "adds to the live latency at every step. Run it again when the machine is quiet."
             )
-        for file, text in (
-            (SUMMARY, json.dumps(summary, indent=1, allow_nan=False)),
-            ("details.json", json.dumps(detail(stage, runs), allow_nan=False)),
-            (
-                "scenario.toml",
-                config.dumps(stage.scenario).replace(f"{folder.draft.resolve()}/", ""),
-            ),
-        ):
-            (folder.draft / file).write_text(text, encoding="utf-8")
+        write_results(folder.draft, summary, stage, runs)
+        calibrated = config.dumps(stage.scenario).replace(f"{folder.draft.resolve()}/", "")
+        (folder.draft / "scenario.toml").write_text(calibrated, "utf-8")
         write_report(folder.draft)
     return Comparison(folder.path, summary)
 

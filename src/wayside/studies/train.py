@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from wayside import config
+from wayside.config import check_seed
 from wayside.errors import InputError
 from wayside.folders import SUMMARY, result_folder, versions
 from wayside.learning.algorithms import ALGORITHMS, make_learner, section_name
@@ -20,7 +21,7 @@ from wayside.learning.seeds import TEST_SEEDS, VALIDATION_SEEDS, Trial, trials
 from wayside.learning.settings import Training, TrainingFile, load_training
 from wayside.policies.learned.folder import Trained, save_policy
 from wayside.policies.registry import BUILT_IN, PolicyMaker
-from wayside.progress import progress, stderr
+from wayside.progress import Advance, progress, stderr
 from wayside.report.training import write_report
 from wayside.scenario.stage import ScenarioSource, Stage, name_of
 from wayside.studies.statistics import over_seeds
@@ -28,8 +29,6 @@ from wayside.studies.statistics import over_seeds
 CHECKPOINT = ".checkpoint"
 _REFERENCES = {name: BUILT_IN[name] for name in ("random", "greedy", "optimizer")}
 _LEAST_TEST_SEEDS = 3
-
-Advance = Callable[[float], None]
 
 
 @dataclass(frozen=True)
@@ -57,13 +56,12 @@ def train(
     gets the policy, `report.html`, `summary.json` and the resolved input. A call that was cut
     short goes on from its last checkpoint when it is repeated with the same `out`.
     """
-    if not 0 <= seed < 2**63:
-        raise InputError(f"--seed {seed}: give a whole number from 0 to 2^63 - 1")
+    check_seed(seed)
     of_training, of_scenario = _split(overrides or {}, algorithm)
     training, stage = load_training(settings, of_training), Stage.load(scenario, of_scenario)
     name = name_of(scenario)
     validation = trials(stage, VALIDATION_SEEDS, training.validation_tasks)
-    with result_folder(out, f"{algorithm}-{name}", overwrite=overwrite) as folder:
+    with result_folder(out, "train", f"{algorithm}-{name}", overwrite=overwrite) as folder:
         checkpoint = Checkpoint(folder.path / CHECKPOINT, _terms(stage, algorithm, training, seed))
         with progress("Preparing"):
             learner = make_learner(algorithm, stage, training, seed)

@@ -9,8 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from wayside.errors import InputError
+from wayside.progress import Advance
 from wayside.tables import numbers
-from wayside.tables.files import Advance, text_blocks
+from wayside.tables.files import text_blocks
 from wayside.tables.header import (
     WHITESPACE,
     Aliases,

@@ -3,12 +3,13 @@
 import gzip
 import io
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
 from wayside.errors import InputError
+from wayside.progress import Advance
 from wayside.tables.limits import (
     FREE_EXPANSION_BYTES,
     MAX_EXPANSION,
@@ -20,7 +21,6 @@ from wayside.tables.limits import (
 BLOCK_BYTES = 4 << 20
 _NOT_TEXT = "this is not UTF-8 text, gzip or Parquet. Unpack it, or save it as CSV UTF-8"
 
-Advance = Callable[[float], None]
 """Told how many more bytes of the file on disk have been read."""
 
 

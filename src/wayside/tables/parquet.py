@@ -18,7 +18,8 @@ import numpy as np
 import polars as pl
 
 from wayside.errors import InputError
-from wayside.tables.files import Advance, size_of
+from wayside.progress import Advance
+from wayside.tables.files import size_of
 from wayside.tables.header import Aliases, choose_columns
 from wayside.tables.limits import Room
 from wayside.tables.table import Table, trimmed

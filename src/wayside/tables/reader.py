@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from wayside.errors import InputError
-from wayside.progress import progress
+from wayside.progress import Advance, progress
 from wayside.tables.delimited import delimited_blocks
-from wayside.tables.files import Advance, first_bytes, size_of
+from wayside.tables.files import first_bytes, size_of
 from wayside.tables.header import Aliases
 from wayside.tables.limits import MAX_CELLS, MAX_HELD_BYTES, MAX_ROWS, Room
 from wayside.tables.parquet import parquet_blocks

@@ -8,8 +8,8 @@ from wayside.federation.job import Job
 from wayside.studies.federate import federate
 from wayside.studies.study import metrics
 from wayside.studies.study import run as module
-from wayside.studies.study.learners import one_thread
 from wayside.studies.study.run import study
+from wayside.torch_state import one_thread
 
 JOB = """
 data = { kind = "npz", path = "blobs.npz" }
@@ -71,6 +71,18 @@ def test_a_study_of_a_job_gives_what_federate_does(job, project, tmp_path, monke
     assert last["accuracy"] == alone["accuracy"]
     assert last["dropout_rate"] == pytest.approx(alone["uploads"]["failed"] / 36)
     assert result.table["dropout_rate"][0] == 0
-    assert result.summary.curves[0].steps == [1, 2, 3]
+    assert result.summary["curves"][0]["steps"] == [1, 2, 3]
     expected = set(metrics.of_job(config.load(Job, job))) - {"mae"}
     assert set(result.table.columns[3:-2]) == expected
+
+
+def test_a_run_that_trains_nothing_is_marked_and_leaves_no_keys(
+    job, project, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(module, "write_paper", lambda folder: None)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    text = 'job = "job.toml"\nseeds = 1\nset.ledger.enabled = true\n'
+    file = project(text + "sweep.defence.max_step = [1e-6, 1e3]", "jobs.toml")
+    assert study(file, workers=1, out=tmp_path / "study").table["untrained"].to_list() == [1, 0]
+    assert "no upload reached the model" in capsys.readouterr().err
+    assert [each.name for each in (tmp_path / "data").rglob("*")] == ["wayside", "ledger-keys"]

@@ -78,7 +78,7 @@ def test_a_study_grows_without_repeating_work(project, run, simulated):
     simulated.clear()
     grown = run(file, overrides={"seeds": 3})
     assert simulated == [2] * 8
-    assert grown.summary.reused == 16
+    assert grown.summary["reused"] == 16
     assert_frame_equal(grown.table.filter(pl.col("seed") < 2), first.table)
 
 
@@ -89,7 +89,7 @@ def test_results_that_would_be_lost_are_not_replaced_unasked(project, run):
     with pytest.raises(InputError, match="--overwrite"):
         run(file, overrides={"seeds": 1})
     assert (folder / "results.csv").read_bytes() == before
-    assert run(file, overrides={"seeds": 1}, overwrite=True).summary.reused == 8
+    assert run(file, overrides={"seeds": 1}, overwrite=True).summary["reused"] == 8
 
 
 def test_a_stopped_study_resumes(project, run, simulated, monkeypatch, tmp_path):
@@ -106,14 +106,14 @@ def test_a_stopped_study_resumes(project, run, simulated, monkeypatch, tmp_path)
         run(file)
     assert not (tmp_path / "out/summary.json").exists()
     monkeypatch.setattr(work, "simulate", counted)
-    assert run(file).summary.reused == 5
+    assert run(file).summary["reused"] == 5
     assert len(simulated) == 16
 
 
 def test_the_resolved_study_runs_the_same_runs_from_anywhere(project, run):
     first = run(project(GRID + "[quick]\nseeds = 1\n"), quick=True, overrides={"cloud.cores": 2})
     again = run(first.folder / "study.toml", "again", store=first.folder / ".runs")
-    assert again.summary.reused == again.summary.runs == 8
+    assert again.summary["reused"] == again.summary["runs"] == 8
 
 
 @pytest.mark.parametrize("changed", ["trace.csv", "helper.py", "target.txt", "the code"])
@@ -140,7 +140,7 @@ def test_a_run_is_repeated_when_what_it_rests_on_changes(project, run, monkeypat
         project("TARGET = 8" if changed == "helper.py" else "8", changed)
     after = run(file, overwrite=True)
     is_policys = changed in ("helper.py", "target.txt")
-    assert after.summary.reused == is_policys
+    assert after.summary["reused"] == is_policys
     assert (after.table["cost"][0] != after.table["cost"][1]) == is_policys
 
 
@@ -186,7 +186,7 @@ def test_a_policy_that_fails_every_run_is_bad_input(project, run):
 def test_a_study_whose_every_run_breaks_still_reports(project, run, monkeypatch):
     monkeypatch.setattr(work, "simulate", lambda *_: 1 / 0)
     result = run(project('policies = ["rsu"]\n[sweep]\nobjective.energy = [0, 1]'))
-    assert len(result.summary.failures) == len(result.table) == 6
+    assert len(result.summary["failures"]) == len(result.table) == 6
     assert result.table["error"][0].startswith("ZeroDivisionError")
 
 
@@ -229,7 +229,7 @@ def test_paths_start_at_the_file_and_overrides_at_the_working_folder(
     file = project('policies = ["rsu"]\nseeds = 1\nsweep.mobility.trace = ["trace.csv"]')
     first = run(file)
     again = run(file, overrides={"mobility.trace": "project/trace.csv"})
-    assert again.summary.reused == 1
+    assert again.summary["reused"] == 1
     assert first.table["mobility.trace"].to_list() == ["trace.csv"]
 
 
@@ -316,7 +316,7 @@ def test_one_training_serves_an_axis_and_its_folder_is_a_policy(project, run):
     table = result.table
     assert table["training_seed"].to_list() == [0, 1] * 4
     assert table["trained"].n_unique() == 2
-    assert [len(curve.steps) for curve in result.summary.curves] == [3, 3]
+    assert [len(curve["steps"]) for curve in result.summary["curves"]] == [3, 3]
     folder = str(result.folder / table["trained"][1])
     given = run(project(f"policies = [{folder!r}]\nseeds = 2"), "given").table
     assert given["cost"][1] == table["cost"][5]

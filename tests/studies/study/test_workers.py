@@ -75,9 +75,9 @@ def test_on_local_cores_only_the_run_that_crashes_fails(mortal, tmp_path):
     file, alone, curse = mortal
     curse.write_text("always")
     result = study(file, workers=2, out=tmp_path / "cores")
-    (failure,) = result.summary.failures
-    assert (failure.place["policy"], failure.seed) == ("Mortal", 5)
-    assert "died" in failure.error
+    (failure,) = result.summary["failures"]
+    assert (failure["place"]["policy"], failure["seed"]) == ("Mortal", 5)
+    assert "died" in failure["error"]
     good = result.table["error"].is_null()
     assert_frame_equal(result.table.drop("wall_s").filter(good), alone.filter(good))
 

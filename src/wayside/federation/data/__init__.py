@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wayside.errors import InputError
+from wayside.errors import InputError, require_at_most
 from wayside.federation.data import arrays, partition, series, table
 from wayside.federation.data.source import Records, Source
 from wayside.federation.job import Data, Job
-from wayside.federation.limits import MAX_CLASSES, MAX_VEHICLES, require_at_most
+from wayside.federation.limits import MAX_CLASSES, MAX_VEHICLES
 from wayside.federation.samples import FleetData, Samples
 from wayside.scenario.traces.trace import Trace
 from wayside.usercode import call_object

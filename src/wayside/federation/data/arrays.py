@@ -14,9 +14,9 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from torch.utils.data import IterableDataset, TensorDataset
 
-from wayside.errors import InputError
+from wayside.errors import InputError, require_at_most
 from wayside.federation.data.source import Records, Source, checked
-from wayside.federation.limits import MAX_RECORDS, MAX_VALUES, require_at_most
+from wayside.federation.limits import MAX_RECORDS, MAX_VALUES
 from wayside.progress import progress, warn
 from wayside.usercode import failure
 

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from wayside.errors import InputError
+from wayside.errors import InputError, require_at_most
 from wayside.federation.data.source import Records, Source
 from wayside.federation.data.table import value_columns, values
 from wayside.federation.job import Data
-from wayside.federation.limits import MAX_RECORDS, MAX_VALUES, require_at_most
+from wayside.federation.limits import MAX_RECORDS, MAX_VALUES
 from wayside.scenario.traces.trace import Trace
 from wayside.tables import Table, read_table
 

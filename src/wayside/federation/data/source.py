@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wayside.errors import InputError
-from wayside.federation.limits import MAX_RECORDS, require_at_most
+from wayside.errors import InputError, require_at_most
+from wayside.federation.limits import MAX_RECORDS
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,11 @@ from torch import nn
 
 from wayside.config import PositiveCount
 from wayside.errors import InputError
-from wayside.federation.earlier import MODEL_FILE
 from wayside.federation.job import BUILT_IN_MODELS
 from wayside.federation.limits import MAX_HISTORY, MAX_ROUND_VALUES
 from wayside.federation.models import build_model
 from wayside.federation.samples import FleetData, Samples
-from wayside.folders import SUMMARY
+from wayside.folders import MODEL, SUMMARY
 
 
 class _Shape(BaseModel):
@@ -37,16 +36,16 @@ def load_federated_model(folder: str | Path) -> nn.Module:
     folder = Path(folder)
     try:
         summary = _Summary.model_validate_json((folder / SUMMARY).read_bytes())
-        state = safetensors.torch.load_file(folder / MODEL_FILE)
+        state = safetensors.torch.load_file(folder / MODEL)
     except (OSError, ValueError, safetensors.SafetensorError):
         raise InputError(f"{folder} holds no whole result of wayside federate.") from None
     shape = summary.model
     if shape.name not in BUILT_IN_MODELS:
         raise InputError(
             f"{folder}: the model is your own. Make one, and call its load_state_dict with "
-            f"safetensors.torch.load_file({str(folder / MODEL_FILE)!r})."
+            f"safetensors.torch.load_file({str(folder / MODEL)!r})."
         )
-    unfit = InputError(f"{folder}: {MODEL_FILE} is not the model that {SUMMARY} describes.")
+    unfit = InputError(f"{folder}: {MODEL} is not the model that {SUMMARY} describes.")
     # No built-in model has far fewer values than its input, but for a long series' forecaster.
     stored, inputs = sum(each.numel() for each in state.values()), math.prod(shape.input_shape)
     too_many = inputs > 16 * stored + MAX_HISTORY or shape.outputs > stored

@@ -1,9 +1,10 @@
 """Local search on an association: hand vehicles from slow RSUs to quicker ones."""
 
+from wayside.arrays import Floats, Ints
 from wayside.federation.scheduling.evaluator import Evaluator, Network, rsu_time
 from wayside.federation.scheduling.interior_point import Scratch
 from wayside.federation.scheduling.latency import Group
-from wayside.jit import Floats, Ints, helper, kernel
+from wayside.jit import helper, kernel
 
 _NOBODY = -1
 _POWER = 24.0

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from wayside.arrays import Floats, Ints
 from wayside.federation.scheduling.interior_point import Scratch
 from wayside.federation.scheduling.latency import Group, Member, Rsu, group_time
 from wayside.federation.scheduling.power import Sender, set_powers
 from wayside.federation.scheduling.problem import Problem, Schedule, Vehicle
 from wayside.federation.scheduling.ratios import set_best_ratios
-from wayside.jit import Bundle, Floats, Ints, Record, Table, kernel
+from wayside.jit import Bundle, Record, Table, kernel
 
 _MEMORY_ROWS = 1 << 14
 

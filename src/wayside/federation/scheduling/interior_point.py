@@ -15,8 +15,9 @@ import math
 
 import numpy as np
 
+from wayside.arrays import Floats
 from wayside.federation.scheduling.latency import Group, edge_time, offload_time
-from wayside.jit import Bundle, Floats, Record, Table, helper, inline
+from wayside.jit import Bundle, Record, Table, helper, inline
 
 TOLERANCE = 1e-4
 """The duality gap at which to stop, as a share of the objective."""

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from wayside.arrays import Floats, Ints
 from wayside.federation.scheduling.records import Dropout
 from wayside.federation.scheduling.trips import Drives
-from wayside.jit import Floats, Ints, Record, Table, helper, kernel
+from wayside.jit import Record, Table, helper, kernel
 from wayside.scenario.stage import Stage
 from wayside.sim.radio import TO_RSU, Air, air_of, fade, mean_gain, mean_rate_bps, rate_bps
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wayside.arrays import Floats, Ints
 from wayside.federation.scheduling.links import UNDER_WAY, Links, Transfer
 from wayside.federation.scheduling.power import Sender, set_powers
 from wayside.federation.scheduling.problem import Problem, Schedule
 from wayside.federation.scheduling.records import Dropout
 from wayside.federation.scheduling.settings import Scheduling
-from wayside.jit import Floats, Ints, Table
+from wayside.jit import Table
 
 POWER_UPDATES = 8
 """How often powers are solved again within the planned time of a step, at most."""

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wayside.jit import Floats, Record, Table, helper, kernel
+from wayside.arrays import Floats
+from wayside.jit import Record, Table, helper, kernel
 
 
 class Sender(Record):

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wayside.arrays import Floats, Ints
 from wayside.errors import InputError
-from wayside.jit import Floats, Ints, Record, Table
+from wayside.jit import Record, Table
 
 
 class Vehicle(Record):

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
-from wayside.errors import InputError
-from wayside.federation.limits import MAX_ROUND_S, require_at_most
+from wayside.arrays import Floats, Ints
+from wayside.errors import InputError, require_at_most
+from wayside.federation.limits import MAX_ROUND_S
 from wayside.federation.scheduling.links import Links
 from wayside.federation.scheduling.playout import Playout
 from wayside.federation.scheduling.problem import Problem, Vehicle
@@ -16,7 +17,6 @@ from wayside.federation.scheduling.records import RoundOutcome, Work
 from wayside.federation.scheduling.scheduler import schedule, with_backhaul
 from wayside.federation.scheduling.settings import Scheduling
 from wayside.federation.scheduling.trips import Trips
-from wayside.jit import Floats, Ints
 from wayside.scenario.stage import ScenarioSource, Stage
 
 AGGREGATION_CYCLES_PER_BIT = 1 / 8

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
 from wayside.federation.scheduling import search
 from wayside.federation.scheduling.evaluator import Evaluator
 from wayside.federation.scheduling.problem import Problem, Schedule
 from wayside.federation.scheduling.settings import Method
-from wayside.jit import Floats
 
 
 def schedule(

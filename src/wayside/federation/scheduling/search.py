@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from wayside.arrays import Floats, Ints
 from wayside.federation.scheduling.descent import descend
 from wayside.federation.scheduling.evaluator import Evaluator
-from wayside.jit import Floats, Ints
 
 CROSSOVER = 0.8
 INERTIA, PULL = 0.7298, 1.4962  # the constriction coefficients

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wayside.arrays import Floats, Ints
 from wayside.errors import InputError
-from wayside.jit import Floats, Ints
 from wayside.scenario.stage import Stage
 from wayside.scenario.traces.trace import TICK_S, Trace
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from wayside.federation.models.builtin import spread
 from wayside.federation.samples import FleetData, Samples
 from wayside.federation.training import layers
-from wayside.federation.training.torch_state import full_precision
+from wayside.torch_state import full_precision
 
 _FRONT_BATCH, _FRONT_VALUES = 32, 2**16
 _PREDICT_BATCH = 256

@@ -8,14 +8,13 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wayside.arrays import Ints, Singles
 from wayside.federation.training import layers
-from wayside.jit import Ints, kernel
+from wayside.jit import kernel
 
-Singles = NDArray[np.float32]
 _SHORTEST_LINE = 32
 """With fewer values in a row of the kernel, PyTorch is as fast."""
 

@@ -11,7 +11,7 @@ from wayside.learning.ddrl.ensemble import Ensemble, Memory, gumbel
 from wayside.learning.learner import State, nest, part_of
 from wayside.learning.seeds import training_seed, window
 from wayside.learning.settings import Ddrl
-from wayside.learning.stack import seeded
+from wayside.learning.stack import repeatable
 from wayside.policies.learned.features import ALLOWED, FEATURES
 from wayside.policies.learned.folder import Trained
 from wayside.policies.learned.network import Network
@@ -45,7 +45,7 @@ class DdrlLearner:
     def advance(self) -> None:
         settings, rng = self._settings, np.random.default_rng([self._seed, self._round])
         network, goal = self.trained().network, self.decisions + settings.decisions_per_round
-        with seeded(self._seed):
+        with repeatable(self._seed):
             for simulation, seen in self._slots(rng):
                 simulation.act(self._explore(seen, network, rng))
                 self.decisions += len(seen)

@@ -8,11 +8,11 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from wayside.arrays import Floats, Ints, Singles
 from wayside.errors import InputError
-from wayside.jit import Floats, Ints, Singles
 from wayside.learning.ddrl.ensemble import Ensemble, Memory, gumbel
 from wayside.learning.settings import Proposing
-from wayside.learning.stack import seeded
+from wayside.learning.stack import repeatable
 
 Score = Callable[[Floats, Ints], ArrayLike]
 """From rows of problems and as many rows of decisions to the cost of each. Lower is better, and
@@ -44,7 +44,7 @@ class Solver:
         self._mean, self._scale = rows.mean(0), np.where(np.ptp(rows, 0) > 0, rows.std(0), 1.0)
         memory = Memory(settings.memory_size, rows.shape[1:], self._shape[0])
         self._ensemble = Ensemble(settings, memory, int(np.prod(self._shape)), self._loss, seed)
-        with seeded(seed):
+        with repeatable(seed):
             for update in range(updates):
                 asked = rows[rng.integers(len(rows), size=per_update)]
                 logits = self._logits(asked)

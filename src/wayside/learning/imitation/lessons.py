@@ -4,7 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from wayside.jit import Flags, Ints, Singles, kernel
+from wayside.arrays import Flags, Ints, Singles
+from wayside.jit import kernel
 from wayside.policies.learned.portable.features import Context, Option, context_of, option_of
 from wayside.policies.learned.portable.placing import (
     Now,

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from wayside.folders import versions, write_whole
+from wayside.files import write_whole
+from wayside.folders import versions
 from wayside.learning.imitation.curriculum import PRESET_SHARES, draw_stage
 from wayside.learning.imitation.lessons import Lessons, collect
 from wayside.learning.imitation.pupil import Pupil
 from wayside.learning.seeds import training_seed
-from wayside.learning.stack import seeded
+from wayside.learning.stack import repeatable
 from wayside.policies.learned.portable.features import Context, Option
 from wayside.policies.learned.portable.layers import Rows
 from wayside.policies.learned.portable.policy import CARD, FORMAT, WEIGHTS, Learned
@@ -36,7 +37,7 @@ def imitate(course: Course) -> dict[str, Rows]:
     """Train a network for `Learned`. In the first round the teacher drives."""
     rng, taught, pupil = np.random.default_rng(course.seed), list[Lessons](), None
     rates = np.linspace(course.learning_rate, 0, course.rounds * course.updates_per_round, False)
-    with seeded(course.seed):
+    with repeatable(course.seed):
         for number, round_rates in enumerate(np.split(rates, course.rounds), start=1):
             for _ in range(course.scenarios_per_round):
                 driver = Learned(pupil.parts()) if pupil else None

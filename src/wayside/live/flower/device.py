@@ -25,12 +25,13 @@ from wayside.federation.recipe import Recipe, choose_recipe, group_size, shares_
 from wayside.federation.samples import Samples
 from wayside.federation.trainer import Shift
 from wayside.federation.vehicle import Method, Terms, Upload, method_for
-from wayside.folders import write_whole
+from wayside.files import write_whole
 from wayside.live.flower import fleet
 from wayside.live.flower.limits import Guard, Limits, RefusedError
 from wayside.live.flower.messages import Briefing, Greeting, Order, greeting_statement
 from wayside.live.flower.public import RemoteSetup
 from wayside.progress import stderr
+from wayside.usercode import is_reference
 
 BUDGET, STATE = "budget.sqlite", "sum.secret"
 
@@ -73,7 +74,7 @@ class Device:
     def __init__(self, folder: str | Path, data: str | Path, model: str | None = None) -> None:
         self.folder = folder = Path(folder)
         self.fleet = fleet.read_fleet(folder, "device")
-        source = "data.dataset" if ".py:" in str(data) else "data.path"
+        source = "data.dataset" if is_reference(str(data)) else "data.path"
         given = {key: str(each) for key, each in ((source, data), ("model.name", model)) if each}
         self.settings = config.load(DeviceSettings, folder / fleet.SETTINGS, given)
         privacy = self.settings.limits.privacy

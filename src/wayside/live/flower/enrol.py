@@ -19,7 +19,8 @@ from wayside.crypto.plan import MAX_COHORT, MIN_SURVIVORS
 from wayside.errors import InputError
 from wayside.federation.job import Job, load_job
 from wayside.federation.recipe import choose_recipe, group_size, threshold_for
-from wayside.folders import result_folder, write_whole
+from wayside.files import write_whole
+from wayside.folders import result_folder
 from wayside.live.flower import fleet
 from wayside.live.flower.limits import Limits
 from wayside.live.flower.public import RemoteSetup, layout_of, read_public
@@ -63,7 +64,7 @@ def enrol(
     listing = fleet.FleetFile(address=address, keys=tuple(i.public.hex() for i in identities))
     key, certificate = _link_certificate(host)
     common = {fleet.CERTIFICATE: certificate, fleet.FLEET: config.dumps(listing).encode()}
-    with result_folder(out, "fleet") as folder, progress("Enrolling", devices) as advance:
+    with result_folder(out, "enrol") as folder, progress("Enrolling", devices) as advance:
         for number, identity in enumerate(identities):
             files = {fleet.SETTINGS: tomli_w.dumps(own).encode(), **common}
             _write(folder.draft / f"device-{number}", {fleet.IDENTITY: identity.secret}, files)

@@ -5,16 +5,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from wayside.config import Count, PositiveCount, PositiveOrInf, Section
+from wayside.config import Count, Section
 from wayside.crypto.errors import ProtocolError
 from wayside.crypto.plan import MIN_SURVIVORS
-from wayside.federation.job import Job, Privacy, Share
+from wayside.federation.job import Delta, Epsilon, Job, Privacy, SamplingRate, Steps
 from wayside.federation.recipe import Recipe, threshold_for
 from wayside.privacy.accountant import calibrate
 from wayside.privacy.budget import BudgetStore
 
-_LEAST_CLIP = 1e-6
-"""Far smaller lengths underflow in single precision, and would pass unclipped."""
 _ACCOUNT = "device"
 
 
@@ -25,16 +23,16 @@ class RefusedError(ProtocolError):
 class Limits(Section):
     """They hold for the life of the device's folder, over all runs."""
 
-    epsilon: PositiveOrInf
+    epsilon: Epsilon
     """The budget. With `inf`, the device takes part only in jobs with no noise."""
-    delta: Annotated[float, Field(ge=1e-12, lt=1, strict=True)]
+    delta: Delta
     """The chance that the bound fails."""
     unit: Literal["record", "vehicle"]
     """What epsilon protects. A job that protects another unit is refused."""
-    steps: PositiveCount
+    steps: Steps
     """The noised releases that the budget is spread over, in all runs. A job needs enough noise
     to keep that many within `epsilon` and `delta`."""
-    sampling_rate: Share
+    sampling_rate: SamplingRate
     """The greatest chance that a record is in a batch. 1 where the unit is the vehicle."""
     noise: Literal["local", "shared"] = "local"
     """With `shared`, the device may add only its share of the noise of a sum."""
@@ -103,8 +101,6 @@ class Guard:
                 f"the sampling rate is {recipe.sampling_rate:g}, and limits.sampling_rate is "
                 f"{limits.sampling_rate:g}"
             )
-        if recipe.clip < _LEAST_CLIP:
-            raise RefusedError(f"privacy.clip is under {_LEAST_CLIP:g}")
         if privacy.shared and limits.noise == "local":
             raise RefusedError('the job shares the noise, and limits.noise is "local"')
         if privacy.shared and privacy.colluders < limits.colluders:

@@ -17,6 +17,7 @@ from wayside.crypto.plan import MAX_COHORT, SumPlan
 from wayside.crypto.vehicle import Step
 from wayside.errors import InputError
 from wayside.federation.job import BUILT_IN_MODELS, Aggregation, Fleet, Job, Privacy, Training
+from wayside.federation.limits import MAX_RECORDS
 from wayside.federation.recipe import threshold_for
 from wayside.federation.samples import FleetData, Samples
 from wayside.federation.setup import Setup
@@ -41,7 +42,7 @@ class Greeting(_Message):
 
     vehicle: Count
     signature: bytes
-    records: Annotated[int, Field(ge=1, lt=2**31)]
+    records: Annotated[int, Field(ge=1, le=MAX_RECORDS)]
     """1 where the unit is the vehicle, since the true number is then private."""
     last_sum: int
 

@@ -17,7 +17,7 @@ from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message
 
 from wayside.crypto.identity import KEY_BYTES
 from wayside.errors import CheckError
-from wayside.folders import write_whole
+from wayside.files import write_whole
 from wayside.live.flower import fleet
 from wayside.live.flower.device import Device
 from wayside.live.flower.runtime import (

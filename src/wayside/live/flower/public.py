@@ -40,6 +40,7 @@ def read_public(job: Job, devices: int) -> FleetData:
         (job.aggregation.protection != "masks", "aggregation.protection"),
         (job.attack.vehicles, "attack.vehicles"),
         (job.data.public_offload, "data.public_offload"),
+        (job.data.records_per_vehicle, "data.records_per_vehicle"),
         (job.ledger.enabled, "ledger.enabled"),
         (job.privacy.budget != "constant", "privacy.budget"),
         (job.privacy.repeatable_noise, "privacy.repeatable_noise"),

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import math
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -27,7 +26,7 @@ from wayside.live.testbed.hashing import FUNCTION, Hashing
 from wayside.live.testbed.processes import Process
 from wayside.live.vehicle import Vehicle
 from wayside.live.work import Work
-from wayside.progress import progress
+from wayside.progress import Advance, progress
 from wayside.sim.rules import TIME_TOLERANCE_S
 from wayside.sim.world import node_of
 
@@ -140,9 +139,7 @@ class Replay:
         task.energy_j += power_w * work.speed**3 * (time.monotonic() - started_s)
         return result
 
-    async def _play(
-        self, vehicles: dict[int, Vehicle], controller: str, advance: Callable[[float], None]
-    ) -> None:
+    async def _play(self, vehicles: dict[int, Vehicle], controller: str, advance: Advance) -> None:
         monitor = Client(Credentials(self._identity(Role.MONITOR, "testbed", 0)), controller)
         try:
             await self._await_servers(monitor)
@@ -176,9 +173,7 @@ class Replay:
                     self._air.hover(server.name, server.hover_over)
             await asyncio.sleep(0.1)
 
-    async def _drive(
-        self, stint: int, vehicle: Vehicle, early_s: float, advance: Callable[[float], None]
-    ) -> None:
+    async def _drive(self, stint: int, vehicle: Vehicle, early_s: float, advance: Advance) -> None:
         air, stage = self._air, self._stage
         await asyncio.sleep(max(0.0, stage.enter_s[stint]) - early_s - air.now_s)
         async with vehicle, asyncio.TaskGroup() as group:

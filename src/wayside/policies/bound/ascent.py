@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wayside.jit import Floats, Ints
+from wayside.arrays import Floats, Ints
 from wayside.policies.bound.window import CPU, POOL
 
 _FIRST_PACE, _LEAST_PACE, _MOST_PACE = 0.4, 0.1, 1.0

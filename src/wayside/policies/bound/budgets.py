@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wayside.jit import Floats, Ints
+from wayside.arrays import Floats, Ints
 from wayside.scenario.stage import Stage
 from wayside.sim.rules import Rules, dropped_cost
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wayside.jit import Floats
+from wayside.arrays import Floats
 from wayside.policies.bound.ascent import Ascent, Demand, Tariff
 from wayside.policies.bound.budgets import Budgets, Savings
 from wayside.policies.bound.search import Search

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from wayside.jit import Bundle, Floats, Ints, Record, Table, inline, kernel
+from wayside.arrays import Floats, Ints
+from wayside.jit import Bundle, Record, Table, inline, kernel
 from wayside.policies.bound.links import delayed_s, sent_s
 from wayside.policies.bound.window import PART_FRAGMENTS, Menu, Option, Part, Window
 from wayside.sim.targets import NONE

@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from wayside.jit import Bundle, Ints, Record, Table, inline
+from wayside.arrays import Ints
+from wayside.jit import Bundle, Record, Table, inline
 from wayside.sim.targets import OTHER_RSUS, SPEEDS, TARGETS
 from wayside.sim.world import World
 

@@ -6,7 +6,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from wayside.jit import Singles
+from wayside.arrays import Singles
 from wayside.policies.learned.features import FEATURES
 from wayside.policies.learned.walk import Walk
 from wayside.policies.moves import MOVES, as_move

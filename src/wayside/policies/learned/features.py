@@ -10,7 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from wayside.jit import Bundle, Floats, Record, Singles, Table, helper, inline
+from wayside.arrays import Floats, Singles
+from wayside.jit import Bundle, Record, Table, helper, inline
 from wayside.policies.forecast import forecast
 from wayside.policies.moves import MOVES, speed_of, target_of
 from wayside.policies.plan import Plan, clear, commit

@@ -8,8 +8,9 @@ from typing import Literal
 import safetensors.numpy
 from pydantic import BaseModel, ValidationError
 
-from wayside.errors import InputError
-from wayside.jit import Singles
+from wayside.arrays import Singles
+from wayside.errors import InputError, first_problem
+from wayside.files import read_at_most
 from wayside.policies.learned.features import FEATURE_NAMES
 from wayside.policies.learned.network import Network
 from wayside.policies.learned.policy import LearnedPolicy
@@ -100,16 +101,12 @@ def save_policy(folder: Path, trained: Trained, algorithm: str, stage: Stage) ->
 def load_policy(folder: str | Path) -> SavedPolicy:
     """Read a folder that `train` wrote. Nothing in it is run as code."""
     folder = Path(folder)
-    for name, limit in MAX_BYTES.items():
+    for name in MAX_BYTES:
         if not (folder / name).is_file():
             raise InputError(
                 f"{folder} has no {name}. Give the folder of a `wayside train` that has finished."
             )
-        if (folder / name).stat().st_size > limit:
-            raise InputError(
-                f"{folder / name} is past the limit of {limit:,} bytes. Copy the folder again."
-            )
-    card, weights = _read_card(folder / CARD), (folder / WEIGHTS).read_bytes()
+    card, weights = _read_card(folder / CARD), _read(folder / WEIGHTS)
     try:
         if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
             raise ValueError(f"it is not the file that {CARD} describes")
@@ -143,14 +140,17 @@ def _unpack(weights: bytes) -> dict[str, Singles]:
     return safetensors.numpy.load(weights)
 
 
+def _read(file: Path) -> bytes:
+    return read_at_most(file, MAX_BYTES[file.name], "Copy the folder again.")
+
+
 def _read_card(file: Path) -> Card:
+    text = _read(file).decode("utf-8-sig", errors="replace")
     try:
-        text = file.read_text(encoding="utf-8-sig", errors="replace")
         found = _Versioned.model_validate_json(text).format
         card = Card.model_validate_json(text) if found == FORMAT else None
     except ValidationError as invalid:
-        error = invalid.errors()[0]
-        problem = ": ".join([*map(str, error["loc"]), error["msg"]])
+        problem = first_problem(invalid)
         raise InputError(f"{file}: {problem}. Copy the folder again, or train again.") from None
     if card is None or card.features != FEATURE_NAMES:
         raise InputError(

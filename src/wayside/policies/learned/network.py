@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 from numba.extending import register_jitable
 
-from wayside.jit import Ints, Singles, helper, kernel
+from wayside.arrays import Ints, Singles
+from wayside.jit import helper, kernel
 from wayside.policies.learned.features import FEATURES
 from wayside.policies.moves import MOVES
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from wayside.arrays import Floats, Ints
 from wayside.errors import InputError
-from wayside.jit import Floats, Ints
 from wayside.policies.estimate import estimate_plan
 from wayside.policies.learned.network import Network
 from wayside.policies.learned.walk import Walk

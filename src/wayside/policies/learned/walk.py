@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from wayside.jit import Flags, Ints, Singles, kernel
+from wayside.arrays import Flags, Ints, Singles
+from wayside.jit import kernel
 from wayside.policies.learned.features import ALLOWED, FEATURES, Draft, begin, choose, describe
 from wayside.policies.learned.network import Network, forward
 from wayside.policies.moves import MOVES

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
 from wayside.scenario.mobility_schema import Coordinates
 from wayside.scenario.traces.samples import Samples
-from wayside.scenario.traces.trace import Floats
 from wayside.tables import Table
 
 POSITION_COLUMNS = {

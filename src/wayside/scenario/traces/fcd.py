@@ -14,12 +14,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
+from wayside.progress import Advance
 from wayside.scenario.traces.coordinates import could_be_degrees, read_positions
 from wayside.scenario.traces.samples import Collector, Samples
-from wayside.scenario.traces.trace import Floats
 from wayside.tables import Table
-from wayside.tables.files import BLOCK_BYTES, Advance, open_bytes
+from wayside.tables.files import BLOCK_BYTES, open_bytes
 from wayside.tables.limits import MAX_LINE_BYTES
 
 _READ = ("id", "x", "y", "speed")

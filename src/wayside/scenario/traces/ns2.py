@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from wayside.errors import InputError
+from wayside.progress import Advance
 from wayside.scenario.traces.coordinates import MAX_COORDINATE_M
 from wayside.scenario.traces.samples import Collector, Samples
 from wayside.scenario.traces.trace import TICK_S
-from wayside.tables.files import Advance, text_blocks
+from wayside.tables.files import text_blocks
 
 MAX_COMMANDS = 20_000_000
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from wayside.errors import InputError
-from wayside.progress import progress
+from wayside.progress import Advance, progress
 from wayside.scenario.mobility_schema import Coordinates
 from wayside.scenario.traces import cache
 from wayside.scenario.traces.coordinates import project_samples, settle_coordinates
@@ -18,7 +18,7 @@ from wayside.scenario.traces.samples import Samples
 from wayside.scenario.traces.stints import build_trace, drop_repeats, sort_samples
 from wayside.scenario.traces.tabular import read_tabular
 from wayside.scenario.traces.trace import Trace
-from wayside.tables.files import Advance, first_bytes, size_of
+from wayside.tables.files import first_bytes, size_of
 
 
 def read_trace(

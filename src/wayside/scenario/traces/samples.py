@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
 from wayside.scenario.mobility_schema import Coordinates
-from wayside.scenario.traces.trace import Floats
 from wayside.tables.limits import MAX_ROWS
 
 MAX_SAMPLES = MAX_ROWS

@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
 from wayside.scenario.traces.samples import MAX_TIME_S, Samples
-from wayside.scenario.traces.trace import TICK_S, Floats, Trace
+from wayside.scenario.traces.trace import TICK_S, Trace
 
 FASTEST_MPS = 100.0
 _ACCELERATION_MPS2 = 8.0

@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wayside.errors import InputError
-from wayside.progress import warn
+from wayside.progress import Advance, warn
 from wayside.scenario.mobility_schema import Coordinates
 from wayside.scenario.traces.coordinates import POSITION_COLUMNS, read_positions
 from wayside.scenario.traces.samples import Collector, Samples
 from wayside.tables import Table, plain_name, read_blocks
-from wayside.tables.files import Advance
 from wayside.tables.times import could_be_serial_days, unit_s
 
 TIME_NAMES = (

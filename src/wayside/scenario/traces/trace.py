@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+from wayside.arrays import Floats
 
 TICK_S = 1e-6
 """Times closer than this are the same time: a float holds Unix time no finer."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wayside.jit import Floats, Ints
+from wayside.arrays import Floats, Ints
 from wayside.progress import warn
 from wayside.scenario.placement import traffic_points
 from wayside.scenario.sites import by_site, read_site_table

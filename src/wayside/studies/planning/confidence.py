@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from wayside.jit import Floats
+from wayside.arrays import Floats
 
 CONFIDENCE = 0.95
 BATCHES = 8

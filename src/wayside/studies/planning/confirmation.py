@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from wayside.jit import Floats, Table
+from wayside.arrays import Floats
+from wayside.jit import Table
 from wayside.progress import progress
 from wayside.sim.world import Task
 from wayside.studies.planning.confidence import BATCHES, Margins, margins, upper_limit

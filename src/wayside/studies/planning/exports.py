@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from wayside import config
-from wayside.jit import Floats
+from wayside.arrays import Floats
 from wayside.studies.planning.problem import Design, Problem
 from wayside.tables import write_csv
 

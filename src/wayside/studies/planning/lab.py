@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from wayside.jit import Flags, Floats, Table
+from wayside.arrays import Flags, Floats
+from wayside.jit import Table
 from wayside.sim.world import Task
 from wayside.studies.planning.layout import Layout, best_sites, polish
 from wayside.studies.planning.misses import Demand, MissModel, Sighting

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from wayside.jit import Flags, Floats, Ints
+from wayside.arrays import Flags, Floats, Ints
 
 _ROUNDS_PER_SITE = 80
 _MOST_ROUNDS = 1000

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.spatial import KDTree
 
+from wayside.arrays import Flags, Floats, Ints
 from wayside.errors import InputError
-from wayside.jit import Flags, Floats, Ints
 from wayside.studies.planning.candidates import by_cell
 
 MAX_PAIRS = 20_000_000

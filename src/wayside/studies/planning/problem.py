@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from wayside.arrays import Floats
 from wayside.errors import InputError
-from wayside.jit import Floats, Table
+from wayside.jit import Table
 from wayside.policies.registry import PolicyMaker, PolicySource, find_policy
 from wayside.policies.running import Run, simulate
 from wayside.scenario.limits import check_size

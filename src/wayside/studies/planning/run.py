@@ -1,13 +1,12 @@
 """Planning a deployment, from a scenario to a result folder."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from wayside import config
-from wayside.folders import SUMMARY, result_folder
+from wayside.folders import result_folder
 from wayside.policies.registry import PolicySource
 from wayside.progress import progress
 from wayside.report.plan import write_report
@@ -18,7 +17,7 @@ from wayside.studies.planning.confirmation import Verdict, descend
 from wayside.studies.planning.lab import Lab
 from wayside.studies.planning.problem import Problem, Trial
 from wayside.studies.planning.search import find_ladder
-from wayside.studies.summary import detail, summarise
+from wayside.studies.summary import summarise, write_results
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def plan(
     Unless the result is `confirmed`, the names of the last three begin with `failed-`.
     """
     name, problem = name_of(scenario), Problem.of(load_scenario(scenario, overrides), policy)
-    with result_folder(out, f"plan-{name}", overwrite=overwrite) as folder:
+    with result_folder(out, "plan", name, overwrite=overwrite) as folder:
         with progress("Simulating no RSUs (a first run also compiles)"):
             lab = Lab(problem)
         ladder = find_ladder(lab)
@@ -64,10 +63,7 @@ def plan(
 
         design, runs = chosen.trial.design, {problem.policy: chosen.trial.runs}
         summary = summarise(name, range(problem.plan.seeds), runs, ()) | {"plan": found}
-        details = detail(problem.held_out[0].of(problem.built(design)), runs)
-        for file, content in ((SUMMARY, summary), ("details.json", details)):
-            text = json.dumps(content, indent=1 if file == SUMMARY else None, allow_nan=False)
-            (folder.draft / file).write_text(text, encoding="utf-8")
+        write_results(folder.draft, summary, problem.held_out[0].of(problem.built(design)), runs)
         exports.write(folder.draft, problem, design, found)
         write_report(folder.draft)
     return Deployment(folder.path, summary)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wayside.jit import Floats
+from wayside.arrays import Floats
 from wayside.scenario.stage import Stage
 
 SETTLING_S = 30.0

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from wayside.jit import Floats
+from wayside.arrays import Floats
 from wayside.report.study_summary import Cell, Change, Curve, Estimate, Label, Place
 from wayside.studies.statistics import over_seeds
 from wayside.studies.study.metrics import HIGHER_IS_BETTER

@@ -2,12 +2,8 @@
 
 import statistics
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from wayside import config
 from wayside.federation.checkpoint import FOLDER, Checkpoint
@@ -24,18 +20,9 @@ from wayside.policies.registry import BUILT_IN
 from wayside.scenario.schema import Scenario
 from wayside.scenario.stage import Stage
 from wayside.studies.study.work import Outcome
+from wayside.torch_state import one_thread
 
 _LOST_ON_THE_WAY = FATES[3:]
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 @one_thread()
@@ -69,18 +56,27 @@ def federate(job: dict[str, Any], scenario: dict[str, Any] | None, scratch: Path
     started = time.perf_counter()
     if setup.job.ledger.enabled:
         run = run_job(setup, Checkpoint(scratch / FOLDER, setup.identity()), scratch)
+        _forget_keys(run.summary["ledger"]["run"])
     else:
         run = run_job(setup)
     quality = "accuracy" if setup.data.classes else "mae"
     metrics = {
         quality: run.summary[quality],
         "loss": setup.network.loss(run.progress.cloud.result, setup.measured),
+        "untrained": float("failure" in run.summary),
         **_round_metrics(run),
         **_ledger_metrics(run.summary.get("ledger")),
         "wall_s": time.perf_counter() - started,
     }
     measured = run.rounds.select("round", "metric").drop_nulls().rows()
     return Outcome(metrics, [{"step": number, quality: value} for number, value in measured])
+
+
+def _forget_keys(run: str) -> None:
+    """The ledger is thrown away, so nothing is left for its keys to sign."""
+    from wayside.ledger.keys import keyring_path  # needs the ledger extra
+
+    keyring_path(run).unlink()
 
 
 def _round_metrics(run: Run) -> dict[str, float | None]:

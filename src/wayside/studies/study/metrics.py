@@ -11,7 +11,7 @@ _OF_POLICIES = (
 )
 _OF_THE_BOUND = ("bound_cost", "bound_gap")
 _OF_JOBS = (
-    *("accuracy", "mae", "loss", "epsilon", "rounds"),
+    *("accuracy", "mae", "loss", "untrained", "epsilon", "rounds"),
     *("delivery_ratio", "dropout_rate", "update_loss_rate"),
     *("round_vehicle_mb", "round_rsu_mb", "round_cloud_mb", "wall_s"),
 )

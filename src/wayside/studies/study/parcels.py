@@ -13,6 +13,7 @@ from typing import Any
 
 from wayside.config import Section
 from wayside.errors import InputError
+from wayside.usercode import is_reference
 
 MAX_SENT_BYTES = 2 << 30
 MAX_FILES = 10_000
@@ -80,7 +81,7 @@ class Packer:
     def _referring(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {key: self._referring(item) for key, item in value.items()}
-        is_code = isinstance(value, str) and ".py:" in value
+        is_code = isinstance(value, str) and is_reference(value)
         if not is_code and not isinstance(value, Path):
             return value
         if value not in self._references:

@@ -10,7 +10,6 @@ from wayside.errors import InputError, require_extra
 from wayside.federation import job as jobs
 from wayside.learning import settings as training
 from wayside.learning.algorithms import ALGORITHMS, section_name
-from wayside.ledger import EXTRA_MODULES
 from wayside.policies.registry import BUILT_IN, policy_name
 from wayside.progress import progress
 from wayside.scenario import stage as scenarios
@@ -20,6 +19,7 @@ from wayside.studies.study.grid import Point, points_of
 from wayside.studies.study.parcels import Packer
 from wayside.studies.study.schema import Study
 from wayside.studies.study.work import Bound, Federation, Simulation, Training, Work
+from wayside.usercode import is_reference
 
 FEDERATED = "federated"
 """What stands for the policy in the rows of a job."""
@@ -90,7 +90,7 @@ def _policies(study: Study, packer: Packer) -> dict[str, list[str]]:
     policies: dict[str, list[str]] = {}
     for source in dict.fromkeys(study.policies or BUILT_IN):
         if source in ALGORITHMS:
-            require_extra("learn", "torch", "stable_baselines3")
+            require_extra("learn")
             name, sources = source, []
         elif source.endswith("*"):
             name, sources = Path(source).name.rstrip("*-_") or "*", _folders(study, Path(source))
@@ -99,7 +99,7 @@ def _policies(study: Study, packer: Packer) -> dict[str, list[str]]:
         if name in policies:
             raise InputError(f"policies: two are named {name}. Rename one of them.")
         policies[name] = [
-            packer.pack(each if each in BUILT_IN or ".py:" in each else Path(each))
+            packer.pack(each if each in BUILT_IN or is_reference(each) else Path(each))
             for each in sources
         ]
     return policies
@@ -118,7 +118,7 @@ def _folders(study: Study, pattern: Path) -> list[str]:
 
 
 def _name_of(source: str) -> str:
-    if source not in BUILT_IN and ".py:" not in source and not Path(source).is_dir():
+    if source not in BUILT_IN and not is_reference(source) and not Path(source).is_dir():
         raise InputError(
             f"policies: {Path(source).name} is no policy, and {source} is no folder. Give one of "
             f"{', '.join([*BUILT_IN, *ALGORITHMS])}, a folder written by train, or file.py:Class."
@@ -163,11 +163,11 @@ def _trainings(study: Study, point: Point, algorithm: str, packer: Packer) -> li
 def _federated(
     study: Study, point: Point, job: jobs.Job, scenario: str | None, packer: Packer
 ) -> Iterator[Row]:
-    require_extra("federate", "torch")
+    require_extra("federate")
     if job.ledger.node or job.ledger.ipfs:
         raise InputError("ledger: a study would write each run to your node. Remove node and ipfs.")
     if job.ledger.enabled:
-        require_extra("ledger", *EXTRA_MODULES)
+        require_extra("ledger")
     packed = packer.pack(job.model_copy(update={"scenario": None, "seed": None}))
     for seed in range(study.seeds):
         yield Row(point, FEDERATED, seed, Federation(packed, scenario, seed))

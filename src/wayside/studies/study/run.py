@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -14,6 +15,7 @@ from wayside.progress import progress, stderr, warn
 from wayside.report.study import write_report
 from wayside.report.study_paper import write_paper
 from wayside.report.study_summary import StudySummary
+from wayside.studies.cores import count_workers
 from wayside.studies.study.dispatch import dispatch
 from wayside.studies.study.parcels import Packer, forget_modules, write_files
 from wayside.studies.study.rows import Row, resolved_input, rows_of
@@ -26,7 +28,6 @@ from wayside.studies.study.workers import open_workers
 from wayside.tables import write_csv
 
 STORE = ".runs"
-MAX_WORKERS = 1024
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Studied:
     folder: Path
     table: pl.DataFrame
     """A row for each run, as in `results.parquet`. A failed run has an `error` and no metrics."""
-    summary: StudySummary
+    summary: dict[str, Any]
+    """What `summary.json` holds."""
 
 
 def study(
@@ -52,10 +54,11 @@ def study(
 
     The runs are done by `workers` processes (by default one for each core), or by the Dask cluster
     at the address `scheduler`. Those that `store` holds already are not repeated. It is hidden in
-    `out`, or without `out` in `results/`. Check `summary.failures` of what comes back.
+    `out`, or without `out` in `results/`. Check `summary["failures"]` of what comes back.
     """
-    if workers is not None and (scheduler or not 1 <= workers <= MAX_WORKERS):
-        raise InputError(f"--workers: give a number from 1 to {MAX_WORKERS}, and no --scheduler")
+    if workers is not None and scheduler:
+        raise InputError("--workers: a cluster has its own. Leave it out, or --scheduler.")
+    workers = count_workers(workers)
     overrides = overrides or {}
     settings, file = load_study(source, overrides, quick=quick)
     with _packing(settings) as packer:
@@ -65,7 +68,7 @@ def study(
                 load_stage(first, packer.shelf())
         forget_modules(packer.files())  # they may have been imported before their last edit
         overwrite = overwrite or (out is not None and _only_grows(Path(out), rows))
-        with result_folder(out, file.stem, overwrite=overwrite) as folder:
+        with result_folder(out, "study", file.stem, overwrite=overwrite) as folder:
             try:
                 with open_store(Path(store or Path(out or "results", STORE))) as finished:
                     outcomes, reused = _run(rows, finished, packer, workers, scheduler)
@@ -75,12 +78,14 @@ def study(
             with _blamed_on(file, overrides):
                 _refuse_if_all_bad([outcome_of(row, outcomes) for row in rows])
             table, curves = results_table(rows, outcomes), curves_table(rows, outcomes)
+            if "untrained" in table and (count := table["untrained"].sum()):
+                warn(f"In {count:,.0f} runs no upload reached the model: see the column untrained.")
             summary = summarise(settings, table, curves, file.stem, quick=quick, reused=reused)
             _write(folder.draft, settings, {"results": table, "curves": curves}, summary)
             for training in filter(None, {row.work.needs for row in rows}):
                 files = outcomes[training.key].files
                 write_files(folder.draft / "policies" / folder_name(training), files)
-    return Studied(folder.path, table, summary)
+    return Studied(folder.path, table, summary.model_dump(mode="json"))
 
 
 @contextmanager

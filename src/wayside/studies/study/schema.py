@@ -16,6 +16,7 @@ from wayside.learning.algorithms import ALGORITHMS
 from wayside.learning.seeds import TEST_SEEDS
 from wayside.policies.registry import BUILT_IN
 from wayside.scenario.schema import Scenario
+from wayside.usercode import is_reference
 
 PRESETS = Path(__file__).parent / "presets"
 MAX_AXES = 32
@@ -198,7 +199,7 @@ def _names_file(key: str, text: str, folder: Path) -> bool:
     if key in ("scenario", "job", "training_settings"):
         return text.endswith(".toml") or (folder / text).is_file()
     if key in ("model.name", "data.dataset"):
-        return ".py:" in text
+        return is_reference(text)
     return _takes_path(Job, key) or _takes_path(Scenario, key.removeprefix("scenario."))
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from wayside.errors import InputError
 from wayside.studies.study.work import Outcome
 
-FORMAT = 2
+FORMAT = 1
 _TABLE = "CREATE TABLE IF NOT EXISTS runs (key TEXT PRIMARY KEY, record BLOB, digest BLOB)"
 _FIND = "SELECT CAST(record AS BLOB), CAST(digest AS BLOB) FROM runs WHERE key = ?"
 _PASSING = {

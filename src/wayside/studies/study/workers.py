@@ -76,10 +76,8 @@ def checked(version: str, function: Callable[..., Done], *arguments: object) -> 
 
 
 @contextmanager
-def open_workers(
-    packer: Packer, runs: int, count: int | None, scheduler: str | None
-) -> Iterator[Workers]:
-    count = min(count or loky.cpu_count(), runs)
+def open_workers(packer: Packer, runs: int, count: int, scheduler: str | None) -> Iterator[Workers]:
+    count = min(count, runs)
     if scheduler and runs:
         from wayside.studies.cluster import connect
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from wayside.jit import Floats, Ints, kernel
+from wayside.arrays import Floats, Ints
+from wayside.jit import kernel
 from wayside.policies.learned.portable.features import Context, Option, context_of, option_of
 from wayside.policies.learned.portable.layers import WIDTH, Rows, dense, dot
 from wayside.policies.learned.portable.placing import (

@@ -1,4 +1,4 @@
-"""PyTorch's process-wide state, where privacy depends on it. Each is put back afterwards."""
+"""PyTorch's process-wide state, where results depend on it. Each is put back afterwards."""
 
 import threading
 from collections.abc import Iterator
@@ -28,6 +28,17 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
             state = torch.Generator(gpu).manual_seed(seed).get_state()
             torch.get_device_module(gpu).set_rng_state(state, gpu)
         yield
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Small networks lose more to waking threads than they gain, and sums then have one order."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @contextmanager
