@@ -21,9 +21,9 @@ from benchmarks.measure import (
     shared,
     table,
 )
-from wayside.ledger.audit import verify
 from wayside.ledger.overview import show
 from wayside.ledger.payments import claim
+from wayside.ledger.verification import verify
 from wayside.live.authority import issue
 from wayside.live.server import Listen
 
@@ -109,7 +109,7 @@ def write_job(records, public):
 def federate(vehicles):
     file = write_job(1000 * vehicles, "public_test = 0.1")
     overrides = {"fleet.vehicles": vehicles, "training.rounds": 20}
-    return [file, *as_options(overrides)], partial(wayside.federate, file, overrides)
+    return [file, *as_options(overrides)], partial(wayside.federate, file, overrides=overrides)
 
 
 def enrol(devices):

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from wayside import Stage
-from wayside.ledger.founding import Plan
-from wayside.ledger.recorder import Contribution, Recorder
+from wayside.ledger.founding import RunFacts
+from wayside.ledger.recorder import Credit, Recorder
 from wayside.ledger.settings import LedgerSettings
 
 CNN_PARAMETERS = 25_810
@@ -97,8 +97,10 @@ def write_ledger(vehicles, rsus, rounds):
     """A result folder of a run in which every vehicle took part, and its ledger's summary."""
     folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
     model, out = os.urandom(4 * CNN_PARAMETERS), folder / "out"
-    everyone = [Contribution(each, each % rsus, digest=bytes(32)) for each in range(vehicles)]
-    with Recorder(LedgerSettings(), folder, Plan(model, vehicles, rsus, rounds, 1.0)) as recorder:
+    everyone = [Credit(each, each % rsus, digest=bytes(32)) for each in range(vehicles)]
+    with Recorder(
+        LedgerSettings(), folder, RunFacts(model, vehicles, rsus, rounds, 1.0)
+    ) as recorder:
         for number in range(1, rounds + 1):
             model = os.urandom(len(model))
             recorder.seal(model, number / rounds, everyone, lambda model=model: model)

@@ -7,9 +7,9 @@ import numpy as np
 import wayside
 from benchmarks.measure import duration, interval, table, timed
 from wayside.learning.algorithms import ALGORITHMS
-from wayside.policies.learned.features import FEATURE_NAMES, FEATURES
-from wayside.policies.learned.network import Network
-from wayside.policies.learned.policy import LearnedPolicy
+from wayside.policies.trained.features import FEATURE_NAMES, FEATURES
+from wayside.policies.trained.network import Network
+from wayside.policies.trained.policy import NetworkPolicy
 from wayside.studies.statistics import over_seeds
 
 TRAINING_SEEDS = range(5)
@@ -21,7 +21,7 @@ def untrained():
     """The move with the least `added_cost`: what the features give without any learning."""
     weights = np.zeros((1, FEATURES, 1))
     weights[0, FEATURE_NAMES.index("regret")] = -1
-    return LearnedPolicy(Network([(weights, np.zeros((1, 1)))]))
+    return NetworkPolicy(Network([(weights, np.zeros((1, 1)))]))
 
 
 def train_all(scenario, algorithm):

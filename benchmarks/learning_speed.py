@@ -12,7 +12,7 @@ from wayside.learning.actor_critic import ActorCritic
 from wayside.learning.envs import OffloadingEnv
 from wayside.learning.parallel import FleetEnv
 from wayside.learning.settings import CtmaAc, load_training
-from wayside.policies.learned.features import MOVES
+from wayside.policies.trained.features import MOVES
 
 
 def filled(stage, settings, **changes):

@@ -12,9 +12,9 @@ from wayside import Stage
 from wayside.federation.scheduling import Scheduling, Work
 from wayside.federation.scheduling.roads import Roads
 from wayside.federation.scheduling.scheduler import schedule
-from wayside.federation.scheduling.settings import Method
+from wayside.federation.scheduling.settings import SchedulerName
 
-BASELINES = [method for method in get_args(Method) if method != "ga-pso"]
+BASELINES = [method for method in get_args(SchedulerName) if method != "ga-pso"]
 TIE = 1e-4
 
 

@@ -4,7 +4,7 @@ Run `python scripts/make_learned_policy.py`. It needs the `learn` extra.
 """
 
 from wayside.learning.imitation.training import Course, imitate, save
-from wayside.policies.learned.portable.policy import SHIPPED
+from wayside.policies.learned.policy import SHIPPED
 
 if __name__ == "__main__":
     course = Course()

@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import nn
 
-from wayside.policies.learned.features import ALLOWED
+from wayside.policies.trained.features import ALLOWED
 
 
 def perceptron(stack, member):

@@ -31,7 +31,7 @@ _HOMES = {
     "Simulation": "sim.simulation",
     "Observation": "sim.observation",
     "Decision": "sim.observation",
-    "Agent": "policies.learned.agent",
+    "Agent": "policies.trained.agent",
     "simulate": "policies.running",
     "estimate": "policies.estimate",
     "InputError": "errors",

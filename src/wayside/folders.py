@@ -111,8 +111,7 @@ def _earlier_results(path: Path, command: str, overwrite: bool) -> list[str]:
 def _publish(draft: Path, path: Path, command: str, earlier: list[str]) -> None:
     """Swap the `earlier` files for the draft's. The summary goes first and comes last."""
     names = sorted(entry.name for entry in draft.iterdir())
-    versions = {"python": platform.python_version()} | _versions("wayside") | library_versions()
-    manifest = {"format": 1, "command": command, "files": names, "versions": versions}
+    manifest = {"format": 1, "command": command, "files": names, "versions": versions()}
     (draft / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
     replaced = draft / ".replaced"
     replaced.mkdir()
@@ -137,6 +136,10 @@ def _move_all_or_none(moves: list[tuple[Path, Path]]) -> None:
             if not os.path.lexists(source):
                 target.replace(source)
         raise
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | _versions("wayside") | library_versions()
 
 
 def library_versions() -> dict[str, str]:

@@ -73,7 +73,7 @@ def test_the_forecaster_beats_same_as_now_on_los_angeles_speeds(shared, tmp_path
     (tmp_path / "job.toml").write_text('[aggregation]\nprotection = "none"\n')
     settings = series | {"data.public_test": 0.2, "training.rounds": 20}
     settings["privacy.repeatable_noise"] = True
-    summary = federate(tmp_path / "job.toml", settings, out=tmp_path / "run").summary
+    summary = federate(tmp_path / "job.toml", overrides=settings, out=tmp_path / "run").summary
     assert summary["mae"] < summary["baseline"]["value"]
 
 
@@ -163,13 +163,13 @@ def test_a_kill_at_any_point_never_lowers_the_epsilon_spent(job, tmp_path, kill)
         out = tmp_path / f"run{point}"
         kill.update(at=point, releases=0)
         with suppress(Killed):
-            federate(job, settings, out=out)
+            federate(job, overrides=settings, out=out)
         if kill["at"] > 0:
             break
         assert not (out / "summary.json").exists()
         spent = stored_steps(out)
         assert spent >= kill["releases"]
-        summary = federate(job, settings, out=out, overwrite=point % 2 == 0).summary
+        summary = federate(job, overrides=settings, out=out, overwrite=point % 2 == 0).summary
         assert summary["rounds"] == 2
         assert max(spent, kill["releases"]) <= summary["mechanism"]["steps"] <= 3
         assert "earlier_runs" not in summary
@@ -178,13 +178,13 @@ def test_a_kill_at_any_point_never_lowers_the_epsilon_spent(job, tmp_path, kill)
 
 def test_a_resumed_run_ends_as_an_unbroken_one(job, tmp_path, kill):
     settings = {"privacy.repeatable_noise": True, "training.average_last": 1.0}
-    whole = federate(job, settings, out=tmp_path / "whole")
+    whole = federate(job, overrides=settings, out=tmp_path / "whole")
     kill["at"] = 29
     with pytest.raises(Killed):
-        federate(job, settings, out=tmp_path / "broken")
+        federate(job, overrides=settings, out=tmp_path / "broken")
     with pytest.raises(InputError, match="unfinished run of another job"):
-        federate(job, settings | {"privacy.epsilon": 9.0}, out=tmp_path / "broken")
-    resumed = federate(job, settings, out=tmp_path / "broken")
+        federate(job, overrides=settings | {"privacy.epsilon": 9.0}, out=tmp_path / "broken")
+    resumed = federate(job, overrides=settings, out=tmp_path / "broken")
     assert torch.equal(resumed.model.weight, whole.model.weight)
     assert resumed.summary == whole.summary
 
@@ -196,13 +196,13 @@ def test_a_run_does_not_resume_on_records_that_would_be_dealt_anew(job, tmp_path
     np.savez(job.parent / "blobs.npz", **arrays, **owners)
     kill["at"] = 20
     with pytest.raises(Killed):
-        federate(job, {"privacy.unit": unit}, out=tmp_path / "run")
+        federate(job, overrides={"privacy.unit": unit}, out=tmp_path / "run")
     fewer = {"x": arrays["x"][1:], "y": arrays["y"][1:]}
     np.savez(
         job.parent / "blobs.npz", **arrays | ({"owner": owners["owner"] + 1} if owners else fewer)
     )
     with pytest.raises(InputError, match="or on other data"):
-        federate(job, {"privacy.unit": unit}, out=tmp_path / "run")
+        federate(job, overrides={"privacy.unit": unit}, out=tmp_path / "run")
 
 
 @pytest.mark.parametrize("name", ["budget.sqlite", "rounds.jsonl", "runs.txt"])
@@ -219,7 +219,9 @@ def test_every_run_that_a_folder_has_held_counts_towards_the_stated_total(job, t
     def run(epsilon, stop_at=math.inf):
         kill["at"] = stop_at
         with suppress(Killed):
-            return federate(job, {"privacy.epsilon": epsilon}, out=tmp_path / "run", overwrite=True)
+            return federate(
+                job, overrides={"privacy.epsilon": epsilon}, out=tmp_path / "run", overwrite=True
+            )
 
     assert "earlier_runs" not in run(1.0).summary
     run(2.0, stop_at=19)  # set aside by the next, after a round
@@ -250,8 +252,8 @@ def test_a_kill_while_a_run_is_set_aside_does_not_forget_it(job, tmp_path, kill,
     with monkeypatch.context() as patch:
         patch.setattr("wayside.federation.checkpoint.warn", killed)
         with pytest.raises(Killed):
-            federate(job, {"seed": 1}, out=tmp_path / "run", overwrite=True)
-    summary = federate(job, {"seed": 2}, out=tmp_path / "run").summary
+            federate(job, overrides={"seed": 1}, out=tmp_path / "run", overwrite=True)
+    summary = federate(job, overrides={"seed": 2}, out=tmp_path / "run").summary
     assert [each["epsilon"] for each in summary["earlier_runs"]] == [2]
 
 
@@ -269,8 +271,10 @@ def test_epsilons_add_up_only_for_units_that_are_cut_alike(tmp_path, unit, chang
     np.savetxt(file, np.random.default_rng(0).random((100, 4)), "%f", ",", header="a,b,c,d")
     settings = {"data.kind": "series", "data.path": str(file), "data.public_test": 0.3}
     settings |= {"training.rounds": 1, "privacy.unit": unit, "training.sampling_rate": 1.0}
-    federate(Job(), settings, out=tmp_path / "run")
-    summary = federate(Job(), settings | change, out=tmp_path / "run", overwrite=True).summary
+    federate(Job(), overrides=settings, out=tmp_path / "run")
+    summary = federate(
+        Job(), overrides=settings | change, out=tmp_path / "run", overwrite=True
+    ).summary
     assert ("kept private, together they spend at most" in summary["guarantee"]) == adds_up
 
 
@@ -285,7 +289,7 @@ def test_a_job_that_failed_before_it_spent_anything_does_not_hold_its_folder(job
     kill["at"] = 9
     with pytest.raises(Killed):
         federate(job, out=tmp_path / "run")
-    assert "earlier_runs" not in federate(job, {"seed": 1}, out=tmp_path / "run").summary
+    assert "earlier_runs" not in federate(job, overrides={"seed": 1}, out=tmp_path / "run").summary
 
 
 def test_a_run_whose_sums_are_all_spoilt_stops_fails_and_keeps_the_earlier_model(
@@ -308,13 +312,15 @@ def test_a_run_whose_sums_are_all_spoilt_stops_fails_and_keeps_the_earlier_model
 
 def test_a_run_in_which_no_sum_opens_fails(job, tmp_path):
     with pytest.raises(CheckError, match=r"learned nothing.*fleet\.dropout"):
-        federate(job, {"fleet.dropout": 0.99}, out=tmp_path / "run")
+        federate(job, overrides={"fleet.dropout": 0.99}, out=tmp_path / "run")
 
 
 def test_a_model_that_is_no_better_than_a_constant_says_so(tmp_path, capsys):
     records = TensorDataset(torch.zeros(100, 2), torch.arange(100.0))
     settings = {"training.rounds": 2, "model.name": "linear"}
-    summary = federate(None, settings, data=(records, records), out=tmp_path / "run").summary
+    summary = federate(
+        None, overrides=settings, data=(records, records), out=tmp_path / "run"
+    ).summary
     assert summary["baseline"] == {"name": "the median", "value": 25}
     assert 'no better than the guess "the median"' in capsys.readouterr().err
 
@@ -327,7 +333,7 @@ def test_a_built_in_model_is_read_back_from_its_folder(tmp_path, name, shape):
     x = 3 + torch.rand(30, *shape)
     records = TensorDataset(x, torch.rand(30) if len(shape) == 1 else torch.arange(30) % 3)
     settings = {"training.rounds": 1, "model.name": name, "aggregation.protection": "none"}
-    result = federate(None, settings, data=(records, records), out=tmp_path / "run")
+    result = federate(None, overrides=settings, data=(records, records), out=tmp_path / "run")
     assert load_federated_model(result.folder)(x).equal(result.model(x))
 
 
@@ -347,7 +353,9 @@ def test_a_model_of_one_target_may_return_a_flat_vector(tmp_path, settings):
     flat, column = Flat(2, 1), nn.Linear(2, 1)
     column.load_state_dict(flat.state_dict())
     one, other = (
-        federate(None, settings, model=model, data=(records, records), out=tmp_path / name)
+        federate(
+            None, overrides=settings, model=model, data=(records, records), out=tmp_path / name
+        )
         for name, model in (("flat", flat), ("column", column))
     )
     assert one.summary["mae"] == pytest.approx(other.summary["mae"], rel=1e-4)

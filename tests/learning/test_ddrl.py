@@ -17,9 +17,9 @@ from wayside.learning.ddrl.solver import Solver
 from wayside.learning.settings import Ddrl, Proposing
 from wayside.policies.baselines import Random
 from wayside.policies.estimate import estimate
-from wayside.policies.learned.proposals import ExpectedCost, Proposals, pick
 from wayside.policies.planners import Optimizer
 from wayside.policies.running import simulate
+from wayside.policies.trained.proposals import ExpectedCost, Proposals, pick
 from wayside.scenario.stage import Stage
 from wayside.sim.observation import Decision
 from wayside.sim.simulation import Simulation

@@ -16,8 +16,8 @@ from wayside.learning import episode, seeds
 from wayside.learning.envs import OffloadingEnv, OffloadingVectorEnv
 from wayside.learning.parallel import FleetEnv
 from wayside.policies.baselines import Always
-from wayside.policies.learned.agent import Agent
 from wayside.policies.running import simulate
+from wayside.policies.trained.agent import Agent
 from wayside.sim.targets import CLOUD, LOCAL, UAV
 
 
@@ -143,8 +143,8 @@ def test_more_copies_than_fit_in_memory_are_refused(monkeypatch):
         OffloadingVectorEnv(10**9)
     with pytest.raises(InputError, match="pairs of a content and a cache"):
         OffloadingVectorEnv(256, "highway", overrides={"rsus.count": 20, "duration_s": 1})
-    monkeypatch.setattr(episode, "MAX_STAYS_AT_ONCE", 29)
-    with pytest.raises(InputError, match=r"with 10 stays of vehicles each .* Lower it to 2"):
+    monkeypatch.setattr(episode, "MAX_STINTS_AT_ONCE", 29)
+    with pytest.raises(InputError, match=r"with 10 stints of vehicles each .* Lower it to 2"):
         OffloadingVectorEnv(3, small_stage("fleet"))
 
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from tests.learning.small_stages import SMALL, small_stage
 from wayside.learning.stack import Stack, repeatable
 from wayside.policies.estimate import estimate
-from wayside.policies.learned.agent import Agent
-from wayside.policies.learned.features import ALLOWED, FEATURE_NAMES, FEATURES, LIMIT
-from wayside.policies.learned.walk import OWN_MEMBER, Walk
 from wayside.policies.moves import MOVES, moves_of
+from wayside.policies.trained.agent import Agent
+from wayside.policies.trained.features import ALLOWED, FEATURE_NAMES, FEATURES, LIMIT
+from wayside.policies.trained.walk import OWN_MEMBER, Walk
 from wayside.scenario.stage import Stage
 from wayside.sim.simulation import Simulation
 from wayside.sim.targets import LOCAL, TARGETS

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from tests.damage import damaged_bytes, damaged_json, only_own_errors
 from tests.learning.small_stages import small_stage
 from wayside.errors import InputError
-from wayside.policies.learned.features import FEATURE_NAMES, FEATURES
-from wayside.policies.learned.folder import CARD, WEIGHTS, Trained, load_policy, save_policy
-from wayside.policies.learned.network import Network
 from wayside.policies.moves import MOVES
 from wayside.policies.running import simulate
+from wayside.policies.trained.features import FEATURE_NAMES, FEATURES
+from wayside.policies.trained.folder import CARD, WEIGHTS, Trained, load_policy, save_policy
+from wayside.policies.trained.network import Network
 
 COMPARE = ("compare", "ctma-ac-paper", "--set", "duration_s=6", "--seeds", 1, "--no-bound")
 

@@ -6,8 +6,8 @@ from wayside.learning.imitation.lessons import collect, lesson
 from wayside.learning.imitation.pupil import Pupil
 from wayside.learning.imitation.training import Course, imitate, save
 from wayside.policies.baselines import Random
-from wayside.policies.learned.portable.placing import Now, Placing
-from wayside.policies.learned.portable.policy import WEIGHTS, Learned
+from wayside.policies.learned.placing import Now, Placing
+from wayside.policies.learned.policy import WEIGHTS, Learned
 from wayside.policies.moves import moves_of
 from wayside.policies.planners import Optimizer
 from wayside.policies.running import simulate

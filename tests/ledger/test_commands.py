@@ -9,10 +9,10 @@ from tests.ledger import toy
 from wayside.config import load
 from wayside.errors import CheckError, InputError
 from wayside.ledger import contract, rewards
-from wayside.ledger.audit import verify
 from wayside.ledger.keys import Keyring, keyring_path
 from wayside.ledger.overview import show
 from wayside.ledger.settings import LedgerSettings
+from wayside.ledger.verification import verify
 
 CLOSING = "the closing entry after round 3"
 

@@ -16,10 +16,9 @@ from tests.ledger import toy
 from tests.ledger.deployed import KEYS, Deployed
 from wayside.errors import CheckError, InputError
 from wayside.ledger import contract, embedded, node
-from wayside.ledger.audit import verify
 from wayside.ledger.chain import Log, Message
 from wayside.ledger.cid import cid_of
-from wayside.ledger.founding import Plan
+from wayside.ledger.founding import RunFacts
 from wayside.ledger.history import Locator
 from wayside.ledger.keys import Keyring, Signer, keyring_path
 from wayside.ledger.overview import show
@@ -28,6 +27,7 @@ from wayside.ledger.records import MAX_VEHICLES, Record, Terms
 from wayside.ledger.remote import NodeError
 from wayside.ledger.settings import MAX_SEATS, LedgerSettings
 from wayside.ledger.store import KuboStore
+from wayside.ledger.verification import verify
 
 HASH, ACCOUNT = "0x" + "ab" * 32, "0x" + "cd" * 20
 MINED = {"transactionHash": HASH, "blockNumber": "0x1"}
@@ -180,14 +180,14 @@ def test_the_largest_committee_needs_under_half_the_gas_allowed(tmp_path):
 
 def test_a_fleet_too_large_to_check_is_not_recorded(tmp_path):
     with pytest.raises(InputError, match="100,000 vehicles"):
-        Recorder(LedgerSettings(), tmp_path, Plan(b"", MAX_VEHICLES + 1, 3, 1))
+        Recorder(LedgerSettings(), tmp_path, RunFacts(b"", MAX_VEHICLES + 1, 3, 1))
     assert not list(tmp_path.iterdir())
 
 
 def test_signed_text_stays_text(tmp_path, wayside):
-    plan = Plan(b"model", 1, 1, 0, acceptance="ε\x1b[2J\nQuorum 9")
-    with Recorder(LedgerSettings(), tmp_path, plan):
-        assert show(tmp_path)["acceptance"] == plan.acceptance
+    facts = RunFacts(b"model", 1, 1, 0, acceptance="ε\x1b[2J\nQuorum 9")
+    with Recorder(LedgerSettings(), tmp_path, facts):
+        assert show(tmp_path)["acceptance"] == facts.acceptance
     assert "ε\\x1b[2J\\nQuorum 9\n" in wayside("ledger", "show", tmp_path).out
 
 
@@ -195,7 +195,7 @@ def test_signed_text_stays_text(tmp_path, wayside):
 @given(st.data())
 def test_a_damaged_note_of_an_unfinished_run_is_named(out, data):
     file = out.parent / "work" / data.draw(st.sampled_from(["start.json", "rounds/0002.json"]))
-    plan = Plan(toy.FIRST, 2, 4, 1, epsilon_limit=0.25)
+    facts = RunFacts(toy.FIRST, 2, 4, 1, epsilon_limit=0.25)
     damage = holding(file, data.draw(damaged_json(file.read_bytes())))
     with damage, only_own_errors():
-        Recorder(LedgerSettings(), out.parent / "work", plan, 1).close()
+        Recorder(LedgerSettings(), out.parent / "work", facts, 1).close()

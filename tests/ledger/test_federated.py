@@ -9,10 +9,10 @@ import pytest
 from wayside.errors import CheckError
 from wayside.federation.checkpoint import Checkpoint
 from wayside.federation.rounds import Federation
-from wayside.ledger.audit import verify
 from wayside.ledger.overview import show
 from wayside.ledger.payments import claim
 from wayside.ledger.recorder import Recorder
+from wayside.ledger.verification import verify
 from wayside.studies.federate import federate
 
 JOB = """
@@ -53,9 +53,9 @@ def test_a_run_is_recorded_verified_and_paid(wayside, job, tmp_path):
 
 def test_a_replaced_run_can_still_be_claimed(job, tmp_path):
     out, short = tmp_path / "out", {"training.rounds": 1}
-    head = federate(job, short, out=out).summary["ledger"]["head"]
+    head = federate(job, overrides=short, out=out).summary["ledger"]["head"]
     (paid,) = claim(out, [0])
-    federate(job, short | {"ledger.enabled": False}, out=out, overwrite=True)
+    federate(job, overrides=short | {"ledger.enabled": False}, out=out, overwrite=True)
     (kept,) = out.glob("ledger*")
     assert show(kept)["head"] == head
     assert sum(each.amount_wei for each in claim(kept)) == 10**9 - paid.amount_wei
@@ -72,18 +72,20 @@ def test_a_replaced_run_can_still_be_claimed(job, tmp_path):
     ],
 )
 def test_every_kind_of_run_verifies(job, tmp_path, overrides):
-    result = federate(job, overrides, out=tmp_path / "out")
+    result = federate(job, overrides=overrides, out=tmp_path / "out")
     assert verify(result.folder).rounds == result.summary["rounds"]
 
 
 def test_a_run_that_opens_nothing_fails_and_still_verifies(job, tmp_path):
     with pytest.raises(CheckError, match="learned nothing"):
-        federate(job, {"fleet.dropout": 0.9}, out=tmp_path / "out")
+        federate(job, overrides={"fleet.dropout": 0.9}, out=tmp_path / "out")
     assert verify(tmp_path / "out").rounds == 4
 
 
 def test_the_signed_terms_say_what_epsilon_means(wayside, job, tmp_path):
-    result = federate(job, {"privacy.noise": "shared", "privacy.delta": 1e-3}, out=tmp_path / "out")
+    result = federate(
+        job, overrides={"privacy.noise": "shared", "privacy.delta": 1e-3}, out=tmp_path / "out"
+    )
     stated = result.folder / "summary.json"
     stated.write_text(stated.read_text().replace("plus 0.001", "plus 1e-09"))
     verified = wayside("ledger", "verify", "out").out
@@ -92,14 +94,14 @@ def test_the_signed_terms_say_what_epsilon_means(wayside, job, tmp_path):
 
 
 def test_a_record_does_not_show_who_shared_an_rsu(job, tmp_path):
-    result = federate(job, {"training.edge_rounds": 2}, out=tmp_path / "out")
+    result = federate(job, overrides={"training.edge_rounds": 2}, out=tmp_path / "out")
     lines = json.loads((result.folder / "ledger/rounds/0001.json").read_bytes())["lines"]
     assert len({line["upload"] for line in lines}) == len(lines) == 12
 
 
 def test_rejected_attackers_earn_nothing(job, tmp_path):
     attack = {"attack.vehicles": 2, "defence.scoring": True, "privacy.repeatable_noise": True}
-    result = federate(job, IN_THE_CLEAR | attack, out=tmp_path / "out")
+    result = federate(job, overrides=IN_THE_CLEAR | attack, out=tmp_path / "out")
     vehicles = result.summary["ledger"]["vehicles"]
     assert [each["earned_wei"] for each in vehicles if not each["accepted"]] == [0, 0]
     amounts = [each.amount_wei for each in claim(result.folder)]
@@ -150,8 +152,8 @@ def test_a_stopped_run_resumes(job, settings, node, tmp_path, owner, name, numbe
     with pytest.MonkeyPatch.context() as patch:
         stop_at_call(patch, owner, name, number)
         with pytest.raises(KeyboardInterrupt):
-            federate(job, overrides, out=tmp_path / "out")
-    result = federate(job, overrides | {"ledger.timeout_s": 99}, out=tmp_path / "out")
+            federate(job, overrides=overrides, out=tmp_path / "out")
+    result = federate(job, overrides=overrides | {"ledger.timeout_s": 99}, out=tmp_path / "out")
     # A round that was charged but never stored costs the run its last one.
     assert verify(result.folder, node=node).rounds == (3 if owner is Checkpoint else 4)
     assert show(result.folder, node=node)["allotted_wei"] == 1_000_000_000

@@ -3,14 +3,14 @@ import pytest
 from tests.ledger import toy
 from wayside.config import override
 from wayside.errors import CheckError, InputError
-from wayside.ledger.audit import verify
-from wayside.ledger.founding import Plan
+from wayside.ledger.founding import RunFacts
 from wayside.ledger.overview import show
 from wayside.ledger.payments import claim
-from wayside.ledger.recorder import Contribution, Recorder
+from wayside.ledger.recorder import Credit, Recorder
 from wayside.ledger.settings import LedgerSettings
+from wayside.ledger.verification import verify
 
-PLAN = Plan(toy.FIRST, vehicles=3, rsus=4, rounds=2)
+FACTS = RunFacts(toy.FIRST, vehicles=3, rsus=4, rounds=2)
 
 
 @pytest.mark.parametrize(
@@ -38,27 +38,27 @@ def test_leaders_rotate_and_pass_over_an_rsu_that_is_down_or_lies(
 )
 def test_faults_that_leave_no_quorum_are_refused_at_the_start(tmp_path, rsus, fault, message):
     with pytest.raises(InputError, match=message):
-        Recorder(LedgerSettings(**fault), tmp_path, PLAN._replace(rsus=rsus))
+        Recorder(LedgerSettings(**fault), tmp_path, FACTS._replace(rsus=rsus))
     assert not list(tmp_path.iterdir())
 
 
 def test_each_signer_but_the_leader_works_the_aggregate_out_again(settings, tmp_path):
     checks = []
-    with Recorder(settings, tmp_path, PLAN._replace(rsus=7)) as recorder:
+    with Recorder(settings, tmp_path, FACTS._replace(rsus=7)) as recorder:
         recorder.seal(b"next", None, [], lambda: checks.append(1) or b"next")
         recorder.commit()
         assert len(recorder.task.events().commits[1].signers) == len(checks) + 1 == 5
 
 
 def test_an_aggregate_that_the_uploads_do_not_give_is_never_recorded(settings, tmp_path):
-    with Recorder(settings, tmp_path, PLAN) as recorder:
+    with Recorder(settings, tmp_path, FACTS) as recorder:
         with pytest.raises(CheckError, match="round 1: no 3 of the 4 RSUs"):
             recorder.seal(b"doctored", None, [], lambda: b"true")
         assert len(recorder.task.events().commits) == 1
 
 
 def test_a_vehicle_refuses_a_model_that_is_not_the_newest_on_the_chain(settings, tmp_path):
-    with Recorder(settings, tmp_path, PLAN) as recorder:
+    with Recorder(settings, tmp_path, FACTS) as recorder:
         recorder.check_model(toy.FIRST)
         recorder.seal(b"next", None, [], lambda: b"next")
         with pytest.raises(CheckError, match="round 1"):
@@ -70,7 +70,7 @@ def test_a_vehicle_refuses_a_model_that_is_not_the_newest_on_the_chain(settings,
 
 
 def test_a_vehicle_revoked_during_the_run_earns_no_more(settings, tmp_path):
-    with Recorder(settings, tmp_path, PLAN) as recorder:
+    with Recorder(settings, tmp_path, FACTS) as recorder:
         for _ in range(2):
             recorder.seal(b"next", None, toy.everyone(0, 2, 4), lambda: b"next")
             recorder.commit()
@@ -89,7 +89,7 @@ def test_a_vehicle_revoked_during_the_run_earns_no_more(settings, tmp_path):
 def test_rewards_follow_scores_and_claims_empty_the_pool(settings, node, chain, tmp_path):
     def scored(*_):
         verdicts = [(True, 0.03), (True, 0.01), (False, 0.5)]
-        return [Contribution(index, index, *verdict) for index, verdict in enumerate(verdicts)]
+        return [Credit(index, index, *verdict) for index, verdict in enumerate(verdicts)]
 
     out = toy.run(override(settings, {"pool_wei": 1200}), tmp_path, vehicles=4, contribute=scored)
     claims = claim(out, node=node)

@@ -13,12 +13,12 @@ import pytest
 from tests.ledger import toy
 from wayside.config import override
 from wayside.errors import InputError
-from wayside.ledger.audit import verify
 from wayside.ledger.embedded import EmbeddedChain
 from wayside.ledger.history import open_history
 from wayside.ledger.node import NodeChain
 from wayside.ledger.remote import NodeError
 from wayside.ledger.settings import LedgerSettings
+from wayside.ledger.verification import verify
 
 ROUNDS = 2
 TRANSACTIONS = ROUNDS + 3  # with the deployment, the enrolment and the closing entry

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from safetensors.numpy import load, save
 
-from wayside.ledger.founding import Plan
-from wayside.ledger.recorder import Contribution, Recorder
+from wayside.ledger.founding import RunFacts
+from wayside.ledger.recorder import Credit, Recorder
 
 FIRST = save({"w": np.zeros(8)})
 
@@ -18,7 +18,7 @@ def step(model, number, vehicles):
 
 
 def everyone(number, vehicles, rsus):
-    return [Contribution(vehicle, vehicle % rsus) for vehicle in range(vehicles)]
+    return [Credit(vehicle, vehicle % rsus) for vehicle in range(vehicles)]
 
 
 def run(settings, folder, rounds=3, vehicles=5, rsus=4, contribute=everyone, stored=lambda: None):
@@ -27,8 +27,8 @@ def run(settings, folder, rounds=3, vehicles=5, rsus=4, contribute=everyone, sto
     done, model = int(checkpoint.read_text()) if checkpoint.exists() else 0, FIRST
     for number in range(1, done + 1):
         model = step(model, number, vehicles)
-    plan = Plan(FIRST, vehicles, rsus, rounds, epsilon_limit=rounds / 4)
-    with Recorder(settings, folder / "work", plan, done) as recorder:
+    facts = RunFacts(FIRST, vehicles, rsus, rounds, epsilon_limit=rounds / 4)
+    with Recorder(settings, folder / "work", facts, done) as recorder:
         for number in range(done + 1, rounds + 1):
             recorder.check_model(model)
             aggregate = partial(step, model, number, vehicles)

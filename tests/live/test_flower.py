@@ -96,7 +96,7 @@ class Bench:
 
     def __init__(self, job, overrides, **options):
         self.job, self.overrides, self.root = job, overrides, job.parent
-        self.limits = enrol(job, overrides, devices=4, out=self.root / "fleet", **options)
+        self.limits = enrol(job, overrides=overrides, devices=4, out=self.root / "fleet", **options)
         self.devices = {van: self.open(van) for van in range(4)}
         self.meddle = lambda verb, node, request: request
         self.log = []
@@ -222,7 +222,9 @@ def cluster(tmp_path_factory):
 
 
 def test_four_supernodes_with_a_dropout_match_one_process(cluster):
-    expected = federate(cluster.job, PLAIN | LAST_ROUND_LOSES_ONE, out=cluster.root / "expected")
+    expected = federate(
+        cluster.job, overrides=PLAIN | LAST_ROUND_LOSES_ONE, out=cluster.root / "expected"
+    )
     assert pl.read_parquet(expected.folder / "rounds.parquet")["failed"].to_list() == [0, 1]
     nodes = [cluster.node("plain", van) for van in range(4)]
     options = "--server=plain/server", "--out=live", f"--patience={PATIENCE_S}"
@@ -456,7 +458,7 @@ def test_a_run_may_resume_without_one_of_its_devices(bench):
 
 def test_a_device_of_another_fleet_is_left_out(job, bench, tmp_path, capsys):
     fleet = bench(PLAIN)
-    enrol(job, PLAIN, devices=4, out=tmp_path / "other")
+    enrol(job, overrides=PLAIN, devices=4, out=tmp_path / "other")
     fleet.devices.pop(3).close()
     fleet.devices[3] = Device(tmp_path / "other/device-3", tmp_path / "van-3.csv")
     assert fleet.run().summary["uploads"]["accepted"] == 6
@@ -579,7 +581,7 @@ def test_an_interrupted_enrolment_leaves_no_fleet(job, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
         patch.setattr("wayside.live.flower.enrol.write_whole", fill_the_disk)
         with pytest.raises(OSError, match="No space"):
-            enrol(job, PLAIN, devices=4, out=tmp_path / "fleet")
+            enrol(job, overrides=PLAIN, devices=4, out=tmp_path / "fleet")
     assert not (tmp_path / "fleet").exists()
 
 

@@ -5,9 +5,9 @@ import numba
 import numpy as np
 import pytest
 
-from wayside.policies.learned.portable.features import Context, Option
-from wayside.policies.learned.portable.layers import WIDTH, dense, dot
-from wayside.policies.learned.portable.policy import CARD, FORMAT, SHIPPED, WEIGHTS, Learned
+from wayside.policies.learned.features import Context, Option
+from wayside.policies.learned.layers import WIDTH, dense, dot
+from wayside.policies.learned.policy import CARD, FORMAT, SHIPPED, WEIGHTS, Learned
 from wayside.policies.registry import BUILT_IN
 from wayside.policies.running import simulate
 from wayside.scenario.stage import Stage

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from wayside.cli.options import Out, Overwrite, ScenarioArgument, Set
+from wayside.cli.options import Out, Overwrite, ScenarioArgument, Set, Workers
 
 
 def compare(
@@ -23,12 +23,7 @@ def compare(
         bool, typer.Option("--records", help="Also write a row for each fragment.")
     ] = False,
     bound: Annotated[bool, typer.Option(help="Compute a lower bound on any policy's cost.")] = True,
-    workers: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", help="The most processes.", show_default="by the size of the work"
-        ),
-    ] = None,
+    workers: Workers = None,
     out: Out = None,
     assignments: Set = None,
     overwrite: Overwrite = False,

@@ -33,13 +33,15 @@ def federate(
     if audit and scheduler:
         raise InputError("--audit runs in this process. Leave out --scheduler.")
     if audit:
-        found = study.audit(job, overrides, out=out, overwrite=overwrite)
+        found = study.audit(job, overrides=overrides, out=out, overwrite=overwrite)
         _print_audit(found.summary)
         print(f"Audit      {found.folder / 'audit.json'} (keep it to yourself)")
         if found.summary["refuted"]:
             raise CheckError("the audit's lower bound is above the claimed epsilon")
         return
-    result = study.federate(job, overrides, scheduler=scheduler, out=out, overwrite=overwrite)
+    result = study.federate(
+        job, overrides=overrides, scheduler=scheduler, out=out, overwrite=overwrite
+    )
     print_run(result.summary)
     print(f"Report     {result.folder / 'report.html'}")
 

@@ -40,7 +40,7 @@ def enrol(
 
     limits = run(
         job,
-        parse_overrides(assignments or []),
+        overrides=parse_overrides(assignments or []),
         devices=devices,
         out=out,
         address=address,
@@ -97,7 +97,7 @@ def run(
 
     overrides = parse_overrides(assignments or [])
     result = federate_devices(
-        job, overrides, server=server, patience_s=patience, out=out, overwrite=overwrite
+        job, overrides=overrides, server=server, patience_s=patience, out=out, overwrite=overwrite
     )
     print_run(result.summary)
     print(f"Report     {result.folder / 'report.html'}")

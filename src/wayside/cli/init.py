@@ -5,16 +5,14 @@ from typing import Annotated
 
 import typer
 
-from wayside.cli.trace import Unit
+from wayside.cli.options import Coordinates
 
 
 def init(
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The traffic. Without it, a plain road.")
     ] = None,
-    coordinates: Annotated[
-        Unit | None, typer.Option(help="What x and y are, where the trace cannot tell.")
-    ] = None,
+    coordinates: Coordinates = None,
     out: Annotated[
         Path, typer.Option(metavar="PATH", help="A .toml file, or a folder for scenario.toml.")
     ] = Path("scenario.toml"),
@@ -23,5 +21,5 @@ def init(
     from wayside.scenario.starter import init as write
 
     file = out if out.suffix == ".toml" else out / "scenario.toml"
-    write(file, trace, coordinates.value if coordinates else None)
+    write(file, trace, coordinates)
     print(f"Wrote {file}. Run it with: wayside compare {file}")

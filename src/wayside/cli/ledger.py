@@ -45,7 +45,7 @@ def verify(
     ] = None,
 ) -> None:
     """Check every block, round, reward and model, and model.safetensors. Needs no secret."""
-    from wayside.ledger.audit import verify
+    from wayside.ledger.verification import verify
     from wayside.progress import warn
 
     pinned = " ".join(validators).replace(",", " ").split() if validators else None

@@ -1,7 +1,7 @@
 """The arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -21,6 +21,14 @@ Set = Annotated[
 ]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace the results that are already in --out.")
+]
+Coordinates = Annotated[
+    Literal["metres", "degrees"] | None,
+    typer.Option(help="What x and y are, where the trace cannot tell."),
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="The most processes to use.", show_default="one for each core"),
 ]
 OnePolicy = Annotated[
     str,

@@ -20,7 +20,7 @@ def plan(
 ) -> None:
     """Find the cheapest RSUs, sizes and UAVs that meet a target on unseen traffic."""
     from wayside.config import parse_overrides
-    from wayside.report import plan_text
+    from wayside.report.plan import text as plan_text
     from wayside.studies.planning.run import plan as run
 
     overrides = parse_overrides(assignments or ())

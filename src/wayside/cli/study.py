@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wayside.cli.options import Out, Overwrite, Set
+from wayside.cli.options import Out, Overwrite, Set, Workers
 from wayside.errors import CheckError
 
 
@@ -19,10 +19,7 @@ def study(
     quick: Annotated[
         bool, typer.Option("--quick", help="Run the smaller version in the study's quick table.")
     ] = False,
-    workers: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Processes to use.", show_default="one for each core"),
-    ] = None,
+    workers: Workers = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")
     ] = None,
@@ -43,7 +40,7 @@ def study(
 
     from wayside.config import parse_overrides
     from wayside.report.study import finding, terminal_table
-    from wayside.report.study_summary import StudySummary
+    from wayside.report.study.summary import StudySummary
     from wayside.studies.study.run import study as run
 
     result = run(

@@ -2,18 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
+
+from wayside.cli.options import Coordinates
 
 
 def trace(
     file: Annotated[Path, typer.Argument(help="SUMO FCD, an ns-2 script or a table of positions.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    coordinates: Annotated[
-        Literal["metres", "degrees"] | None,
-        typer.Option(help="What x and y are, where the file cannot tell."),
-    ] = None,
+    coordinates: Coordinates = None,
     max_gap_s: Annotated[
         float | None,
         typer.Option(help="A vehicle is absent between samples that are further apart."),

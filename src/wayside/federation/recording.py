@@ -15,8 +15,8 @@ from wayside.federation.guarantee import guarantee
 from wayside.federation.job import Defence
 from wayside.federation.records import Progress, Round
 from wayside.federation.rounds import Federation
-from wayside.ledger.founding import Plan
-from wayside.ledger.recorder import Contribution, Recorder
+from wayside.ledger.founding import RunFacts
+from wayside.ledger.recorder import Credit, Recorder
 from wayside.progress import stderr
 
 
@@ -27,7 +27,7 @@ class Recording:
         self._checkpoint = checkpoint
         self._federation, self._serialize = federation, federation.network.serialize
         job = federation.job
-        plan = Plan(
+        facts = RunFacts(
             first_model=self._serialize(federation.start().cloud.weights),
             vehicles=len(progress.turns),
             rsus=job.fleet.rsus,
@@ -36,7 +36,7 @@ class Recording:
             acceptance=acceptance_rule(job.defence),
             guarantee=guarantee(job, job.privacy.limit),
         )
-        self._recorder = Recorder(job.ledger, checkpoint.ledger_folder, plan, progress.rounds)
+        self._recorder = Recorder(job.ledger, checkpoint.ledger_folder, facts, progress.rounds)
         stderr.print(f"The ledger's validators: {','.join(self._recorder.terms.validators)}")
         try:
             self._admit(progress)
@@ -112,7 +112,7 @@ def _credited_rightly(played: Round, verdicts: Sequence[Verdict], direct: bool) 
     return taken == {each.vehicle for each in played.contributions if each.accepted}
 
 
-def _credits(played: Round) -> list[Contribution]:
+def _credits(played: Round) -> list[Credit]:
     """One contribution for each vehicle, however many edge rounds it took part in."""
     digests: defaultdict[int, bytes] = defaultdict(bytes)
     for opened in played.opened:
@@ -127,5 +127,5 @@ def _credits(played: Round) -> list[Contribution]:
         accepted = [each for each in own if each.accepted]
         scores = [each.score for each in accepted or own if each.score is not None]
         score = sum(scores) if scores else None
-        credits.append(Contribution(vehicle, own[0].rsu, bool(accepted), score, digests[vehicle]))
+        credits.append(Credit(vehicle, own[0].rsu, bool(accepted), score, digests[vehicle]))
     return credits

@@ -9,7 +9,7 @@ from wayside.errors import InputError
 from wayside.learning.pool import Actor, Batch
 from wayside.learning.replay import ReplayLearner
 from wayside.learning.settings import CtmaAc
-from wayside.policies.learned.folder import Trained
+from wayside.policies.trained.folder import Trained
 
 MAX_AGENTS = 100
 

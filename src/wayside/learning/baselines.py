@@ -25,9 +25,9 @@ from wayside.learning.pool import Actor
 from wayside.learning.replay import ReplayLearner
 from wayside.learning.settings import Dqn, Sac
 from wayside.learning.stack import Stack
-from wayside.policies.learned.features import FEATURES
-from wayside.policies.learned.folder import Trained
 from wayside.policies.moves import MOVES
+from wayside.policies.trained.features import FEATURES
+from wayside.policies.trained.folder import Trained
 
 _SHARPNESS = 10.0  # of the softmax by which SAC's critics stand in for the choice of a move
 

@@ -12,7 +12,7 @@ from wayside.errors import InputError
 from wayside.files import read_checked, write_checked
 from wayside.learning.history import History, Point
 from wayside.learning.learner import Learner, State, nest, part_of
-from wayside.policies.learned.folder import Trained, network_of, tensors_of
+from wayside.policies.trained.folder import Trained, network_of, tensors_of
 
 FORMAT = 1
 MAX_BYTES = 4 * 10**9

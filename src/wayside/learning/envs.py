@@ -18,8 +18,8 @@ from wayside.arrays import Singles
 from wayside.config import Overrides
 from wayside.errors import InputError
 from wayside.learning.episode import END, Episode, Slots, check_copies
-from wayside.policies.learned.features import ALLOWED, FEATURES, LIMIT
 from wayside.policies.moves import MOVES, as_move
+from wayside.policies.trained.features import ALLOWED, FEATURES, LIMIT
 from wayside.scenario.stage import ScenarioSource, Stage
 
 MAX_COPIES = 256
@@ -37,7 +37,7 @@ def mask_of(features: Singles) -> NDArray[np.int8]:
     return features[..., ALLOWED].astype(np.int8)
 
 
-class Terms:
+class EnvOptions:
     """The arguments that all the environments take."""
 
     def __init__(
@@ -87,8 +87,8 @@ class OffloadingEnv(gymnasium.Env[Singles, np.int64]):
     an episode's rewards add up to minus the cost of its tasks.
     """
 
-    def __init__(self, scenario: ScenarioSource | Stage = "city", **terms: Any) -> None:
-        self._terms = Terms(scenario, **terms)
+    def __init__(self, scenario: ScenarioSource | Stage = "city", **options: Any) -> None:
+        self._options = EnvOptions(scenario, **options)
         self.observation_space, self.action_space = observation_space(), spaces.Discrete(MOVES)
         self._features = np.zeros((MOVES, FEATURES), np.float32)
         self._episode: Episode | None = None
@@ -97,12 +97,12 @@ class OffloadingEnv(gymnasium.Env[Singles, np.int64]):
         self, *, seed: int | None = None, options: Info | None = None
     ) -> tuple[Singles, Info]:
         super().reset(seed=seed)
-        self._episode = self._terms.start(Episode, self.np_random, options)
+        self._episode = self._options.start(Episode, self.np_random, options)
         self._episode.observe(self._features)
         return self._features.copy(), {"action_mask": mask_of(self._features)}
 
     def step(self, action: np.int64 | int) -> tuple[Singles, float, bool, bool, Info]:
-        reward, over = self._terms.step(self._episode, as_move(action), self._features)
+        reward, over = self._options.step(self._episode, as_move(action), self._features)
         return self._features.copy(), reward, over, False, {"action_mask": mask_of(self._features)}
 
     def action_masks(self) -> NDArray[np.bool_]:
@@ -114,12 +114,12 @@ class OffloadingVectorEnv(VectorEnv[Singles, NDArray[np.int64], NDArray[Any]]):
     """`num_envs` copies of `OffloadingEnv` that share one loaded scenario and one array."""
 
     def __init__(
-        self, num_envs: int, scenario: ScenarioSource | Stage = "city", **terms: Any
+        self, num_envs: int, scenario: ScenarioSource | Stage = "city", **options: Any
     ) -> None:
         if not 1 <= num_envs <= MAX_COPIES:
             raise InputError(f"num_envs: give a number from 1 to {MAX_COPIES}, not {num_envs}")
-        self.num_envs, self._terms = num_envs, Terms(scenario, **terms)
-        check_copies(self._terms.stage, num_envs, "num_envs")
+        self.num_envs, self._options = num_envs, EnvOptions(scenario, **options)
+        check_copies(self._options.stage, num_envs, "num_envs")
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.single_observation_space = observation_space()
         self.single_action_space = spaces.Discrete(MOVES)
@@ -150,11 +150,11 @@ class OffloadingVectorEnv(VectorEnv[Singles, NDArray[np.int64], NDArray[Any]]):
             if episode is not None and episode.over:
                 self._begin(n)
             else:
-                rewards[n], over[n] = self._terms.step(episode, moves[n], self._features[n])
+                rewards[n], over[n] = self._options.step(episode, moves[n], self._features[n])
         return self._features.copy(), rewards, over, np.zeros_like(over), self._info()
 
     def _begin(self, number: int, options: Info | None = None) -> None:
-        self._episodes[number] = episode = self._terms.start(Episode, self._rngs[number], options)
+        self._episodes[number] = episode = self._options.start(Episode, self._rngs[number], options)
         episode.observe(self._features[number])
 
     def _info(self) -> Info:

@@ -11,7 +11,7 @@ import numpy as np
 from wayside.arrays import Singles
 from wayside.errors import InputError
 from wayside.learning.seeds import training_seed, window
-from wayside.policies.learned.walk import Walk
+from wayside.policies.trained.walk import Walk
 from wayside.scenario.stage import Stage
 from wayside.scenario.workload import content_count
 from wayside.sim.building import MAX_CACHE_ENTRIES, cache_sizes_bytes
@@ -20,7 +20,7 @@ from wayside.sim.simulation import Simulation
 SAME_TASK, NEXT_TASK, NEXT_SLOT, END = range(4)
 """What follows a move."""
 
-MAX_STAYS_AT_ONCE = 10_000_000
+MAX_STINTS_AT_ONCE = 10_000_000
 _DRAWS = 100
 
 
@@ -29,7 +29,7 @@ def check_copies(stage: Stage, copies: int, key: str) -> None:
     caches = cache_sizes_bytes(stage)
     pairs = len(caches) * content_count(stage) if caches.any() else 0
     for rows, what, limit in (
-        (len(stage.enter_s), "stays of vehicles", MAX_STAYS_AT_ONCE),
+        (len(stage.enter_s), "stints of vehicles", MAX_STINTS_AT_ONCE),
         (pairs, "pairs of a content and a cache", MAX_CACHE_ENTRIES),
     ):
         if copies > 1 and copies * rows > limit:

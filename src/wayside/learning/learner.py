@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from wayside.policies.learned.folder import Trained
+from wayside.policies.trained.folder import Trained
 
 State = dict[str, NDArray[Any]]
 

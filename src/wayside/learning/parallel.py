@@ -11,10 +11,10 @@ from gymnasium.utils import seeding
 from pettingzoo import ParallelEnv
 
 from wayside.errors import InputError
-from wayside.learning.envs import Info, Terms, mask_of, observation_space
+from wayside.learning.envs import EnvOptions, Info, mask_of, observation_space
 from wayside.learning.episode import Slots
-from wayside.policies.learned.features import FEATURES
 from wayside.policies.moves import MOVES, as_move
+from wayside.policies.trained.features import FEATURES
 from wayside.scenario.stage import ScenarioSource, Stage
 from wayside.sim.rules import TIME_TOLERANCE_S
 from wayside.sim.targets import LOCAL
@@ -26,7 +26,7 @@ class FleetEnv(ParallelEnv):  # type: ignore[misc]
     """In a step, each vehicle that has a fragment to decide picks its move. The others are idle:
     they see zeros, their mask allows only action 0, and their actions may be left out.
 
-    An agent is one stay of a vehicle in the trace. It joins with its first task, and is terminated
+    An agent is one stint of a vehicle in the trace. It joins with its first task, and is terminated
     once it has left and its tasks have ended. Its rewards add up to minus the cost of those tasks,
     less penalties. The arguments are those of `OffloadingEnv`.
     """
@@ -34,9 +34,9 @@ class FleetEnv(ParallelEnv):  # type: ignore[misc]
     metadata: ClassVar[Info] = {"name": "wayside_fleet_v0", "render_modes": []}
     render_mode = None
 
-    def __init__(self, scenario: ScenarioSource | Stage = "city", **terms: Any) -> None:
-        self._terms = Terms(scenario, **terms)
-        self.possible_agents = [f"vehicle_{n}" for n in range(len(self._terms.stage.enter_s))]
+    def __init__(self, scenario: ScenarioSource | Stage = "city", **options: Any) -> None:
+        self._options = EnvOptions(scenario, **options)
+        self.possible_agents = [f"vehicle_{n}" for n in range(len(self._options.stage.enter_s))]
         self.agents: list[str] = []
         # All agents have the same spaces, so a seed given to one also holds for those yet to join.
         self._moves: spaces.Space[Any] = spaces.Discrete(MOVES)
@@ -57,7 +57,7 @@ class FleetEnv(ParallelEnv):  # type: ignore[misc]
     ) -> tuple[dict[str, View], dict[str, Info]]:
         if seed is not None:
             self._rng = seeding.np_random(seed)[0]
-        self._run = self._terms.start(Slots, self._rng, options)
+        self._run = self._options.start(Slots, self._rng, options)
         self._leave_s: list[float] = (self._run.stage.leave_s + TIME_TOLERANCE_S).tolist()
         self._live: dict[str, int] = {}
         self._open_tasks: Counter[int] = Counter()
@@ -91,7 +91,7 @@ class FleetEnv(ParallelEnv):  # type: ignore[misc]
         for agent, move in moves.items():
             row, last_row = self._queues[agent].popleft()
             added = self._run.walk.choose(row, move)
-            earned[agent] = -self._terms.penalty_for(move, self._seeing[agent]) - added
+            earned[agent] = -self._options.penalty_for(move, self._seeing[agent]) - added
             self._paid[self._run.moves + last_row] += added
             if not self._queues[agent]:
                 del self._queues[agent]

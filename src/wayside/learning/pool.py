@@ -11,8 +11,8 @@ from wayside.arrays import Ints, Singles
 from wayside.learning.episode import END, Episode, check_copies
 from wayside.learning.learner import State, nest, part_of
 from wayside.learning.settings import Replay
-from wayside.policies.learned.features import ALLOWED, FEATURES
 from wayside.policies.moves import MOVES
+from wayside.policies.trained.features import ALLOWED, FEATURES
 from wayside.scenario.stage import Stage
 
 Actor = Callable[[Singles, Ints], tuple[Ints, Singles]]

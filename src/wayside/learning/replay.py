@@ -16,13 +16,13 @@ from wayside.learning.stack import (
     Stack,
     check_converging,
     check_size,
+    repeatable,
     restore_torch,
-    seeded,
     torch_state,
 )
-from wayside.policies.learned.features import ALLOWED, FEATURES
-from wayside.policies.learned.folder import Trained
 from wayside.policies.moves import MOVES
+from wayside.policies.trained.features import ALLOWED, FEATURES
+from wayside.policies.trained.folder import Trained
 from wayside.scenario.stage import Stage
 
 S = TypeVar("S", bound=Replay)
@@ -42,7 +42,7 @@ class ReplayLearner(ABC, Generic[S]):
         self.stage, self.settings, self.seed = stage, settings, seed
         self.rounds, self.round = settings.rounds, 0
         self.rng = np.random.default_rng([seed, 0])
-        with seeded(seed):
+        with repeatable(seed):
             self.build()
         self.pool = Pool(stage, settings, seed, self.action_size)
 
@@ -72,7 +72,7 @@ class ReplayLearner(ABC, Generic[S]):
 
     def advance(self) -> None:
         self.rng = np.random.default_rng([self.seed, 0, self.round])
-        with seeded(int(self.rng.integers(2**63))):
+        with repeatable(int(self.rng.integers(2**63))):
             self.pool.fill(self.explorer(), self._share(self.settings.decisions // self.pool.width))
             self.update(self._share(self.settings.updates))
         check_converging(self.module)

@@ -10,8 +10,8 @@ from wayside.learning.history import History, Point
 from wayside.learning.learner import Learner
 from wayside.learning.seeds import Trial
 from wayside.learning.settings import Training
-from wayside.policies.learned.folder import Trained
 from wayside.policies.running import simulate
+from wayside.policies.trained.folder import Trained
 from wayside.progress import progress, stderr
 from wayside.sim.observation import Policy
 

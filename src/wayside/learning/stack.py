@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from wayside.errors import InputError
 from wayside.learning.learner import State, part_of
-from wayside.policies.learned.network import Network
+from wayside.policies.trained.network import Network
 from wayside.torch_state import one_thread, seeded
 
 MAX_WEIGHTS = 10_000_000

@@ -1,3 +1,1 @@
 """A record of a federated run that a partner can check, and that pays its contributors."""
-
-"""What the `ledger` extra brings."""

@@ -31,7 +31,7 @@ def count_seats(settings: LedgerSettings, rsus: int) -> int:
     return seats
 
 
-class Evidence(NamedTuple):
+class Grounds(NamedTuple):
     """What each RSU has before it in a round."""
 
     model: bytes
@@ -47,30 +47,30 @@ class Validator:
     def __init__(self, signer: Signer) -> None:
         self.signer = signer
 
-    def propose(self, evidence: Evidence, seat: int) -> Entry | None:
-        return evidence.draft(evidence.model, seat)
+    def propose(self, grounds: Grounds, seat: int) -> Entry | None:
+        return grounds.draft(grounds.model, seat)
 
-    def approves(self, evidence: Evidence, proposal: Entry) -> bool:
-        model = evidence.aggregate()
-        return model is not None and proposal == evidence.draft(model, proposal.leader)
+    def approves(self, grounds: Grounds, proposal: Entry) -> bool:
+        model = grounds.aggregate()
+        return model is not None and proposal == grounds.draft(model, proposal.leader)
 
 
 class SilentValidator(Validator):
-    def propose(self, evidence: Evidence, seat: int) -> Entry | None:
+    def propose(self, grounds: Grounds, seat: int) -> Entry | None:
         return None
 
-    def approves(self, evidence: Evidence, proposal: Entry) -> bool:
+    def approves(self, grounds: Grounds, proposal: Entry) -> bool:
         return False
 
 
 class LyingValidator(Validator):
     """Proposes a model with one bit changed, backs others' lies, and withholds from the truth."""
 
-    def propose(self, evidence: Evidence, seat: int) -> Entry | None:
-        return evidence.draft(evidence.model[:-1] + bytes([evidence.model[-1] ^ 1]), seat)
+    def propose(self, grounds: Grounds, seat: int) -> Entry | None:
+        return grounds.draft(grounds.model[:-1] + bytes([grounds.model[-1] ^ 1]), seat)
 
-    def approves(self, evidence: Evidence, proposal: Entry) -> bool:
-        return not super().approves(evidence, proposal)
+    def approves(self, grounds: Grounds, proposal: Entry) -> bool:
+        return not super().approves(grounds, proposal)
 
 
 class Committee:
@@ -81,14 +81,14 @@ class Committee:
         self.validators = [kinds.get(seat, Validator)(each) for seat, each in enumerate(signers)]
 
     def agree(
-        self, number: int, evidence: Evidence, hash_of: Callable[[Entry], bytes]
+        self, number: int, grounds: Grounds, hash_of: Callable[[Entry], bytes]
     ) -> tuple[Entry, list[Seat]]:
         """The entry of a round, signed. If a leader finds no quorum, the next RSU leads."""
         size = len(self.validators)
         for turn in range(number - 1, number - 1 + size):
             leader = turn % size
-            proposal = self.validators[leader].propose(evidence, leader)
-            if proposal and (backers := self._canvass(evidence, proposal)):
+            proposal = self.validators[leader].propose(grounds, leader)
+            if proposal and (backers := self._canvass(grounds, proposal)):
                 digest = hash_of(proposal)
                 return proposal, [
                     each.signer.sign_compact(digest)
@@ -101,11 +101,11 @@ class Committee:
             "so nothing was recorded"
         )
 
-    def _canvass(self, evidence: Evidence, proposal: Entry) -> list[int] | None:
+    def _canvass(self, grounds: Grounds, proposal: Entry) -> list[int] | None:
         """Ask the RSUs after the leader until there is a quorum. More would only cost gas."""
         size, backers = len(self.validators), [proposal.leader]
         for step in range(1, size):
             seat = (proposal.leader + step) % size
-            if len(backers) < quorum(size) and self.validators[seat].approves(evidence, proposal):
+            if len(backers) < quorum(size) and self.validators[seat].approves(grounds, proposal):
                 backers.append(seat)
         return backers if len(backers) == quorum(size) else None

@@ -18,7 +18,7 @@ from wayside.ledger.store import MAX_MODEL_BYTES, FolderStore, KuboStore, Store
 _START = "start.json"
 
 
-class Plan(NamedTuple):
+class RunFacts(NamedTuple):
     """What is known of a run before it starts."""
 
     first_model: bytes
@@ -46,11 +46,11 @@ def check_settings(settings: LedgerSettings, rsus: int) -> None:
         resolve_address(address)
 
 
-def check_plan(plan: Plan) -> None:
+def check_facts(facts: RunFacts) -> None:
     """Refuse a run whose ledger no partner could read."""
     for count, limit, what in (
-        (plan.vehicles, MAX_VEHICLES, "vehicles"),
-        (len(plan.first_model), MAX_MODEL_BYTES, "bytes in a model"),
+        (facts.vehicles, MAX_VEHICLES, "vehicles"),
+        (len(facts.first_model), MAX_MODEL_BYTES, "bytes in a model"),
     ):
         if count > limit:
             raise InputError(f"ledger.enabled: a ledger takes {limit:,} {what}, not {count:,}.")
@@ -79,27 +79,27 @@ def open_store(settings: LedgerSettings, work: Path) -> Store:
     return FolderStore(work / FOLDER / MODELS)
 
 
-def draw_terms(settings: LedgerSettings, plan: Plan, keys: Keyring) -> Terms:
-    validators = keys.validators(count_seats(settings, plan.rsus))
+def draw_terms(settings: LedgerSettings, facts: RunFacts, keys: Keyring) -> Terms:
+    validators = keys.validators(count_seats(settings, facts.rsus))
     return Terms(
         run=keys.run,
         authority=keys.authority.address,
         validators=tuple(each.address for each in validators),
-        vehicles=tuple(sorted(keys.vehicles(plan.vehicles))),
-        rounds=plan.rounds,
-        epsilon_limit_millionths=epsilon_millionths(plan.epsilon_limit),
+        vehicles=tuple(sorted(keys.vehicles(facts.vehicles))),
+        rounds=facts.rounds,
+        epsilon_limit_millionths=epsilon_millionths(facts.epsilon_limit),
         pool_wei=settings.pool_wei,
         claim_s=settings.claim_days * 86_400,
-        acceptance=plan.acceptance,
-        guarantee=plan.guarantee,
+        acceptance=facts.acceptance,
+        guarantee=facts.guarantee,
     )
 
 
 def found(
-    settings: LedgerSettings, work: Path, plan: Plan, keys: Keyring, chain: Chain, store: Store
+    settings: LedgerSettings, work: Path, facts: RunFacts, keys: Keyring, chain: Chain, store: Store
 ) -> Locator:
     """Deploy the contract, unless an earlier attempt did, and say where it is."""
-    public, terms = work / FOLDER, draw_terms(settings, plan, keys)
+    public, terms = work / FOLDER, draw_terms(settings, facts, keys)
     chain.settle(keys.authority.address)
     attempts = _Start.read(work / _START).deployments
     deployment = next(filter(None, (chain.receipt(from_hex(each)) for each in attempts)), None)
@@ -115,7 +115,7 @@ def found(
             write_whole(work / _START, start.encode())
 
         write_whole(public / TERMS, terms.encode())
-        charter = terms.charter(store.put(plan.first_model))
+        charter = terms.charter(store.put(facts.first_model))
         deployment = Task.deploy(chain, keys.authority, charter, note).deployment
     locator = Locator(
         chain="node" if settings.node else "embedded",

@@ -18,11 +18,11 @@ from wayside.errors import CheckError, InputError
 from wayside.files import write_whole
 from wayside.ledger.books import Books
 from wayside.ledger.cid import cid_of
-from wayside.ledger.committee import Aggregate, Committee, Evidence, count_seats
+from wayside.ledger.committee import Aggregate, Committee, Grounds, count_seats
 from wayside.ledger.contract import Entry, Seat
 from wayside.ledger.founding import (
-    Plan,
-    check_plan,
+    RunFacts,
+    check_facts,
     check_settings,
     found,
     open_chain,
@@ -36,7 +36,7 @@ from wayside.ledger.records import Document, Line, Record, RsuWork, Terms, epsil
 from wayside.ledger.settings import LedgerSettings
 
 
-class Contribution(NamedTuple):
+class Credit(NamedTuple):
     vehicle: int
     rsu: int
     accepted: bool = True
@@ -62,20 +62,20 @@ class Recorder:
     _last: Entry
 
     def __init__(
-        self, settings: LedgerSettings, work: Path, plan: Plan, rounds_done: int = 0
+        self, settings: LedgerSettings, work: Path, facts: RunFacts, rounds_done: int = 0
     ) -> None:
-        check_settings(settings, plan.rsus)
-        check_plan(plan)
-        seats = count_seats(settings, plan.rsus)
+        check_settings(settings, facts.rsus)
+        check_facts(facts)
+        seats = count_seats(settings, facts.rsus)
         self._work, self._public = work, work / FOLDER
         self.keys = keys = open_keys(settings, work)
-        self._vehicles = keys.vehicles(plan.vehicles)
+        self._vehicles = keys.vehicles(facts.vehicles)
         self._committee = Committee(keys.validators(seats), settings.down, settings.lying)
         with ExitStack() as stack:
             self._chain = stack.enter_context(closing(open_chain(settings, work, keys)))
             self._store = stack.enter_context(closing(open_store(settings, work)))
-            self._locator = found(settings, work, plan, keys, self._chain, self._store)
-            self._catch_up(rounds_done, plan.rsus)
+            self._locator = found(settings, work, facts, keys, self._chain, self._store)
+            self._catch_up(rounds_done, facts.rsus)
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -112,7 +112,7 @@ class Recorder:
         self,
         model: bytes,
         epsilon: float | None,
-        contributions: Sequence[Contribution],
+        contributions: Sequence[Credit],
         aggregate: Aggregate,
     ) -> None:
         """Have the next round signed. Each signer calls `aggregate` to work out `model` anew."""
@@ -197,8 +197,8 @@ class Recorder:
                 number, previous, *cid_of(model), digest, root, spent, allotted, leader, is_closing
             )
 
-        evidence = Evidence(model, aggregate, draft)
-        entry, seats = self._committee.agree(number, evidence, self.task.hash)
+        grounds = Grounds(model, aggregate, draft)
+        entry, seats = self._committee.agree(number, grounds, self.task.hash)
         _, record = account()
         self._store.put(model)
         write_whole(record_path(self._public, number), record.encode())

@@ -33,8 +33,8 @@ from wayside.live.network import Network
 from wayside.live.server import Listen, serve
 from wayside.live.service import RefusalError, Service
 from wayside.live.slots import Slots, compile_steps
-from wayside.policies.learned.folder import SavedPolicy
 from wayside.policies.registry import PolicyMaker, find_policy
+from wayside.policies.trained.folder import SavedPolicy
 from wayside.progress import progress, stderr
 from wayside.scenario.stage import ScenarioSource, Stage
 from wayside.scenario.traces.coordinates import MAX_REACH_M

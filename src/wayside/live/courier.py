@@ -26,7 +26,7 @@ from wayside.sim.targets import KIND_NAMES, KIND_OF_TARGET
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Outgoing:
     """A fragment as it leaves the vehicle."""
 
     part: Part
@@ -40,20 +40,20 @@ class Parcel:
 class Link(Protocol):
     """The way between a vehicle and the servers. The testbed puts a model of the radio here."""
 
-    async def upload(self, parcel: Parcel) -> None:
+    async def upload(self, outgoing: Outgoing) -> None:
         """Wait for what comes before the real exchange. A vehicle uploads one at a time."""
 
-    async def exchange(self, parcel: Parcel, send: Callable[[], Awaitable[Result]]) -> Result:
+    async def exchange(self, outgoing: Outgoing, send: Callable[[], Awaitable[Result]]) -> Result:
         """Call `send`, with whatever else lies on the way there and back."""
 
 
 class Direct:
     """A real network, which needs nothing added."""
 
-    async def upload(self, parcel: Parcel) -> None:
+    async def upload(self, outgoing: Outgoing) -> None:
         return None
 
-    async def exchange(self, parcel: Parcel, send: Callable[[], Awaitable[Result]]) -> Result:
+    async def exchange(self, outgoing: Outgoing, send: Callable[[], Awaitable[Result]]) -> Result:
         return await send()
 
 
@@ -85,14 +85,16 @@ class Courier:
         station = server if relay == NOWHERE else await self._client.server(relay)
         work = await self._protector.release(part, server.peer)
         by_digest = self._caches_inputs and placement.cached[row] and part.level == 0
-        parcel = Parcel(part, server, station, work.perturbed, 0 if by_digest else len(work.data))
+        outgoing = Outgoing(
+            part, server, station, work.perturbed, 0 if by_digest else len(work.data)
+        )
         if not by_digest:
-            self.unsent_bytes += parcel.size_bytes
+            self.unsent_bytes += outgoing.size_bytes
             try:
                 async with self._radio:
-                    await self._link.upload(parcel)
+                    await self._link.upload(outgoing)
             finally:
-                self.unsent_bytes -= parcel.size_bytes
+                self.unsent_bytes -= outgoing.size_bytes
 
         async def send() -> Result:
             job = Job(
@@ -105,18 +107,18 @@ class Courier:
                 admit=placement.admit[row],
                 digest=work.digest if by_digest else None,
             )
-            return await self._send(parcel, job, work)
+            return await self._send(outgoing, job, work)
 
-        return await self._link.exchange(parcel, send)
+        return await self._link.exchange(outgoing, send)
 
-    async def _send(self, parcel: Parcel, job: Job, work: Work) -> Result:
-        own, server = self._client.credentials, parcel.server
+    async def _send(self, outgoing: Outgoing, job: Job, work: Work) -> Result:
+        own, server = self._client.credentials, outgoing.server
         content = framed(job, b"" if job.digest else work.data)
         envelope, reply_key = sealing.seal(
             content, own.key, own.holder, server.peer, server.session, time.time()
         )
-        path = "/v1/run" if parcel.station is server else "/v1/relay"
-        reply = await self._client.send(parcel.station, path, envelope)
+        path = "/v1/run" if outgoing.station is server else "/v1/relay"
+        reply = await self._client.send(outgoing.station, path, envelope)
         try:
             done, data = unframed(Done, reply_key.open(reply))
         except (sealing.AlteredError, ValidationError) as error:

@@ -18,6 +18,7 @@ from wayside.crypto import sealing
 from wayside.crypto.certificates import CertificateError, Peer, Role
 from wayside.crypto.errors import ProtocolError
 from wayside.errors import InputError
+from wayside.live.backpressure import BINARY, QueueLimit, Reply, envelope_of
 from wayside.live.cache import WorkCache
 from wayside.live.client import CallError, Client, checked_url
 from wayside.live.credentials import Credentials
@@ -31,7 +32,6 @@ from wayside.live.messages import (
     framed,
     unframed,
 )
-from wayside.live.room import BINARY, Reply, Room, envelope_of
 from wayside.live.server import STOP_S, Listen, serve
 from wayside.live.service import RefusalError, Service
 from wayside.live.work import Cores, Functions, Work, WorkError
@@ -92,7 +92,7 @@ class Edge:
         cores, cpu_hz, cache_bytes = _hardware(scenario, credentials.holder)
         self.cores, self._cache = Cores(functions, cores, cpu_hz), WorkCache(scenario, cache_bytes)
         self._opener = sealing.Opener(credentials.key, credentials.holder, credentials.trust)
-        self._queue, self._relays = Room(queue), Room(queue)
+        self._queue, self._relays = QueueLimit(queue), QueueLimit(queue)
         self._client: Client | None = None
         self._logged: set[str] = set()
 

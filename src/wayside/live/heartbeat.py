@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from wayside.live.backpressure import QueueLimit
 from wayside.live.cache import WorkCache
 from wayside.live.client import CallError, Client
 from wayside.live.messages import HEARTBEAT_S, Orders, Report, brief
-from wayside.live.room import Room
 from wayside.live.work import Cores, content_of
 from wayside.progress import stderr, warn
 
@@ -26,7 +26,7 @@ class Heartbeat:
     url: str
     cores: Cores
     cache: WorkCache
-    queue: Room
+    queue: QueueLimit
     _reported: set[str] | None = None  # the cache, as the controller knows it
 
     async def run(self, on_orders: OnOrders | None) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from wayside.crypto.sealing import FRESH_S
-from wayside.live import desk
+from wayside.live import kernels
 from wayside.live.messages import NOWHERE
 from wayside.live.roster import Roster
 from wayside.live.service import RefusalError
@@ -41,7 +41,7 @@ class Network:
         world.cached = Cached.table(self._cloud * SLOT_FRAGMENTS)
         world.beacons = np.full(2 ** (4 * vehicles).bit_length(), NONE)
         world.clock.entered, world.clock.reported_tasks = vehicles, 2**62
-        self.desk = desk.Desk.over(world, SLOT_FRAGMENTS)
+        self.desk = kernels.Desk.over(world, SLOT_FRAGMENTS)
         self._seen = Observation.with_room(world.rules, SLOT_FRAGMENTS)
         self._held_bytes, self._leave_s = world.cached["size_bytes"], world.vehicles["leave_s"]
 
@@ -73,7 +73,7 @@ class Network:
 
     def locate(self, vehicle: str, x_m: float, y_m: float, now_s: float) -> int:
         """Note where a vehicle is, and give the session of the RSU that serves it."""
-        rsu = desk.serving_rsu(self.world, self.row_of(vehicle, now_s), x_m, y_m)
+        rsu = kernels.serving_rsu(self.world, self.row_of(vehicle, now_s), x_m, y_m)
         return NOWHERE if rsu == NONE else abs(int(self.desk.sessions[rsu]))
 
     def observe(
@@ -81,7 +81,7 @@ class Network:
     ) -> Observation:
         """What a policy sees of a slot. `asks` are laid out as `desk.take_in` reads them."""
         self.desk.asks[: len(asks)] = asks
-        desk.take_in(self.world, self.desk, tasks, now_s)
+        kernels.take_in(self.world, self.desk, tasks, now_s)
         held, holders = [], self.roster.holders
         if not holders.keys().isdisjoint(contents):
             held = [
@@ -93,7 +93,7 @@ class Network:
         survey(self.world, self._seen)
         if held:
             self._held_bytes[held] = 0
-        desk.strike_out(self.desk, self._seen)
+        kernels.strike_out(self.desk, self._seen)
         return self._seen
 
     def control(self, now_s: float) -> None:
@@ -105,7 +105,7 @@ class Network:
         world, present = self.world, sorted(self.rows.values())
         world.present[: len(present)] = present
         world.clock.present, world.clock.now_s = len(present), now_s
-        desk.control_round(world)
+        kernels.control_round(world)
         if self._squadron is None:
             return
         nodes, up = world.nodes, {n: uav for n, uav in self._uavs.items() if self.desk.sessions[n]}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wayside.crypto.certificates import Peer, Role
-from wayside.live.desk import Desk
+from wayside.live.kernels import Desk
 from wayside.live.messages import MAX_CACHED, NOWHERE, Listing, Report, ServerStatus
 from wayside.live.service import RefusalError
 from wayside.progress import stderr

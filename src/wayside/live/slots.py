@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from pydantic_core import to_json
 
 from wayside.crypto.certificates import Trust
-from wayside.live import desk
+from wayside.live import kernels
 from wayside.live.messages import NO_CONTENT, Ask
 from wayside.live.network import SLOT_FRAGMENTS, Network
 from wayside.live.service import RefusalError
@@ -136,5 +136,5 @@ def _book(network: Network, seen: Observation, decision: Decision | ArrayLike) -
     """Leave a decision's servers on the desk, and give its admissions."""
     rows, table = len(seen), network.desk
     spell_out(decision, table.target[:rows], table.speed[:rows], admit := np.empty(rows, int))
-    desk.book(network.world, table, seen)
+    kernels.book(network.world, table, seen)
     return list(map(bool, admit.tolist()))

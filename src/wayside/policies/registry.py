@@ -8,9 +8,9 @@ from pathlib import Path
 from wayside.errors import InputError
 from wayside.policies.baselines import Always, Random
 from wayside.policies.guarded import Guarded
-from wayside.policies.learned.folder import SavedPolicy, load_policy
-from wayside.policies.learned.portable.policy import Learned
+from wayside.policies.learned.policy import Learned
 from wayside.policies.planners import Greedy, Optimizer
+from wayside.policies.trained.folder import SavedPolicy, load_policy
 from wayside.scenario.stage import Stage
 from wayside.sim.observation import Policy
 from wayside.sim.targets import CLOUD, LOCAL, RSU

@@ -8,10 +8,10 @@ from pydantic import TypeAdapter
 
 from wayside.folders import REPORT, SUMMARY
 from wayside.report.charts import axis, colours, line
+from wayside.report.comparison.tables import by_policy
 from wayside.report.metrics import ENTROPY, HEADLINE
 from wayside.report.page import Figure, Section, Table, write_page
 from wayside.report.results import Stats
-from wayside.report.tables import by_policy
 
 
 def finding(summary: dict[str, Any]) -> str:

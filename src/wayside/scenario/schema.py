@@ -14,7 +14,7 @@ from wayside.config import (
 )
 from wayside.scenario.mobility_schema import Mobility
 from wayside.scenario.plan_schema import Plan
-from wayside.scenario.protection import Privacy
+from wayside.scenario.privacy_schema import Privacy
 from wayside.scenario.spans import Cores, Span
 from wayside.scenario.workload_schema import Workload
 

@@ -26,7 +26,7 @@ class SeenTask(Record):
     """A task that awaits the decision, and its vehicle."""
 
     serial: int  # its number in the run, in order of release
-    vehicle: int  # the number of its vehicle's unbroken stay in the trace
+    vehicle: int  # the number of its vehicle's stint in the trace
     first: int  # the row of its first fragment
     count: int  # of its fragments, whose rows follow each other
     waited_s: float  # since its release

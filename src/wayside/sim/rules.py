@@ -2,7 +2,7 @@
 
 from wayside.jit import Record, Table, inline
 from wayside.privacy.gaussian import gaussian_sigma, releases_within
-from wayside.scenario.protection import Place, Privacy
+from wayside.scenario.privacy_schema import Place, Privacy
 from wayside.scenario.schema import Scenario
 from wayside.sim.targets import KIND_NAMES, KIND_OF_TARGET, LOCAL
 

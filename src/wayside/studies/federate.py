@@ -40,8 +40,8 @@ class Audited:
 
 def federate(
     job: Job | str | Path | None = None,
-    overrides: Overrides | None = None,
     *,
+    overrides: Overrides | None = None,
     model: "nn.Module | None" = None,
     data: Any = None,
     scheduler: str | None = None,
@@ -77,8 +77,8 @@ def federate(
 
 def federate_devices(
     job: Job | str | Path,
-    overrides: Overrides | None = None,
     *,
+    overrides: Overrides | None = None,
     server: str | Path,
     patience_s: float = 120,
     out: str | Path | None = None,
@@ -137,8 +137,8 @@ def _keep_model(folder: Path) -> None:
 
 def audit(
     job: Job | str | Path | None = None,
-    overrides: Overrides | None = None,
     *,
+    overrides: Overrides | None = None,
     model: "nn.Module | None" = None,
     data: Any = None,
     out: str | Path | None = None,

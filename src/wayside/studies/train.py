@@ -19,8 +19,8 @@ from wayside.learning.history import History
 from wayside.learning.run import fit, measure
 from wayside.learning.seeds import TEST_SEEDS, VALIDATION_SEEDS, Trial, trials
 from wayside.learning.settings import Training, TrainingFile, load_training
-from wayside.policies.learned.folder import Trained, save_policy
 from wayside.policies.registry import BUILT_IN, PolicyMaker
+from wayside.policies.trained.folder import Trained, save_policy
 from wayside.progress import Advance, progress, stderr
 from wayside.report.training import write_report
 from wayside.scenario.stage import ScenarioSource, Stage, name_of

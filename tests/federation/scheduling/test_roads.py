@@ -8,7 +8,7 @@ from scipy.special import exp1
 from wayside.errors import InputError
 from wayside.federation.scheduling import Dropout, Scheduling, Work
 from wayside.federation.scheduling.roads import Roads
-from wayside.federation.scheduling.settings import Method
+from wayside.federation.scheduling.settings import SchedulerName
 from wayside.scenario.schema import Scenario
 from wayside.scenario.stage import Stage
 
@@ -150,7 +150,7 @@ def test_fading_gives_the_ergodic_capacity(street):
     assert faded_s == pytest.approx(4e9 / ergodic_bps, rel=0.015)
 
 
-@pytest.mark.parametrize("method", get_args(Method))
+@pytest.mark.parametrize("method", get_args(SchedulerName))
 def test_a_still_and_steady_round_goes_as_planned(method):
     road = {"min_speed_mps": 0, "max_speed_mps": 0, "length_m": 800, "vehicles": 24}
     stage = Stage.load(Scenario(), {"mobility.road": road, "rsus.count": 3, "radio.fading": False})

@@ -10,9 +10,9 @@ from benchmarks.reference.scheduling import exhaustive_optimum, group_optimum, r
 from wayside.errors import InputError
 from wayside.federation.scheduling.problem import Problem, Vehicle
 from wayside.federation.scheduling.scheduler import schedule
-from wayside.federation.scheduling.settings import Method
+from wayside.federation.scheduling.settings import SchedulerName
 
-METHODS = get_args(Method)
+METHODS = get_args(SchedulerName)
 
 
 def lone_vehicle(data_bits, public_share, rsu_hz=1e12, edge_rounds=1):

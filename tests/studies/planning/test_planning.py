@@ -11,7 +11,7 @@ import pytest
 from pyproj import Geod
 
 from wayside.errors import InputError
-from wayside.report import plan_text
+from wayside.report.plan import text as plan_text
 from wayside.scenario.stage import load_scenario
 from wayside.studies.compare import compare
 from wayside.studies.planning import confirmation

@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from wayside.report.metrics import Estimate
 from wayside.report.page import Cell as TableCell
 from wayside.report.page import Table
-from wayside.report.study_paper import latex
-from wayside.report.study_summary import Cell, Estimate
+from wayside.report.study.paper import latex
+from wayside.report.study.summary import Cell
 from wayside.studies.study import analysis
 
 
@@ -75,6 +76,6 @@ def test_a_front_prefers_more_entropy_and_compares_like_with_like():
 
 def test_names_stay_text_in_latex():
     row = [TableCell(r"\input{x} 5% a_b & $"), TableCell("-1.5", "±0.2")]
-    text = latex(Table(["policy", TableCell("Cost", "%")], [row], "Means."), labels=1)
+    text = latex(Table(["policy", TableCell("Cost", "%")], [row], "Means."))
     assert r"\textbackslash{}input\{x\} 5\% a\_b \& \$ & $-$1.5 $\pm$0.2 \\" in text
     assert r"policy & Cost (\%) \\" in text

@@ -66,7 +66,9 @@ def test_a_study_of_a_job_gives_what_federate_does(job, project, tmp_path, monke
     file = project('job = "job.toml"\nseeds = 2\nsweep.fleet.dropout = [0, 0.3]', "jobs.toml")
     result = study(file, workers=1, out=tmp_path / "study")
     last = result.table.row(-1, named=True)
-    alone = federate(job, {"fleet.dropout": 0.3, "seed": 1}, out=tmp_path / "alone").summary
+    alone = federate(
+        job, overrides={"fleet.dropout": 0.3, "seed": 1}, out=tmp_path / "alone"
+    ).summary
     assert (last["fleet.dropout"], last["seed"]) == (0.3, 1)
     assert last["accuracy"] == alone["accuracy"]
     assert last["dropout_rate"] == pytest.approx(alone["uploads"]["failed"] / 36)

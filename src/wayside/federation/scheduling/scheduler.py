@@ -10,11 +10,11 @@ from wayside.errors import InputError
 from wayside.federation.scheduling import search
 from wayside.federation.scheduling.evaluator import Evaluator
 from wayside.federation.scheduling.problem import Problem, Schedule
-from wayside.federation.scheduling.settings import Method
+from wayside.federation.scheduling.settings import SchedulerName
 
 
 def schedule(
-    problem: Problem, method: Method = "ga-pso", seed: int | Sequence[int] = 0
+    problem: Problem, method: SchedulerName = "ga-pso", seed: int | Sequence[int] = 0
 ) -> Schedule:
     """The schedule that `method` finds. The same seed gives the same schedule."""
     if not len(problem.vehicles):
@@ -36,7 +36,7 @@ def schedule(
     raise InputError(f"there is no scheduling method {method!r}")
 
 
-def with_backhaul(problem: Problem, method: Method, radio_s: Floats) -> Floats:
+def with_backhaul(problem: Problem, method: SchedulerName, radio_s: Floats) -> Floats:
     """RSUs' whole rounds. A full-duplex relay uses its backhaul and its radio at the same time."""
     join = np.maximum if method == "relay" else np.add
     rsu_s: Floats = join(radio_s, problem.backhaul_transfer_s) + problem.backhaul_delay_s

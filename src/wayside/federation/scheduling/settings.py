@@ -6,13 +6,13 @@ from pydantic import Field
 
 from wayside.config import NonNegative, Positive, PositiveOrInf, Section
 
-Method = Literal["ga-pso", "greedy", "relay", "ga", "equal-power"]
+SchedulerName = Literal["ga-pso", "greedy", "relay", "ga", "equal-power"]
 
 
 class Scheduling(Section):
     """How a round uses the radio and the RSUs. It applies only to a job with a scenario."""
 
-    method: Method = "ga-pso"
+    method: SchedulerName = "ga-pso"
     """The scheduler: `ga-pso`, or one of the baselines `greedy`, `relay`, `ga`, `equal-power`."""
     total_power_w: Positive = 0.8
     """The transmit power that the vehicles of one RSU may use together."""

@@ -14,8 +14,8 @@ from wayside.learning.stack import (
     Stack,
     check_converging,
     check_size,
+    repeatable,
     restore_torch,
-    seeded,
     torch_state,
 )
 
@@ -61,7 +61,7 @@ class Ensemble:
         *rows, inputs = memory.states.shape[1:]
         sizes = (inputs, *settings.hidden, outputs)
         check_size(settings.networks, sizes, settings.batch_size * math.prod(rows))
-        with seeded(seed):
+        with repeatable(seed):
             self.stack = Stack(settings.networks, sizes)
         self._optimizer = torch.optim.Adam(self.stack.parameters(), fused=True)
 

@@ -12,12 +12,12 @@ from wayside.learning.learner import State, nest, part_of
 from wayside.learning.seeds import training_seed, window
 from wayside.learning.settings import Ddrl
 from wayside.learning.stack import repeatable
-from wayside.policies.learned.features import ALLOWED, FEATURES
-from wayside.policies.learned.folder import Trained
-from wayside.policies.learned.network import Network
-from wayside.policies.learned.proposals import ExpectedCost, SlotScore, pick
-from wayside.policies.learned.walk import Walk
 from wayside.policies.moves import MOVES, moves_of
+from wayside.policies.trained.features import ALLOWED, FEATURES
+from wayside.policies.trained.folder import Trained
+from wayside.policies.trained.network import Network
+from wayside.policies.trained.proposals import ExpectedCost, SlotScore, pick
+from wayside.policies.trained.walk import Walk
 from wayside.scenario.stage import Stage
 from wayside.sim.observation import Decision, Observation
 from wayside.sim.simulation import Simulation

@@ -6,8 +6,8 @@ import numpy as np
 
 from wayside.arrays import Flags, Ints, Singles
 from wayside.jit import kernel
-from wayside.policies.learned.portable.features import Context, Option, context_of, option_of
-from wayside.policies.learned.portable.placing import (
+from wayside.policies.learned.features import Context, Option, context_of, option_of
+from wayside.policies.learned.placing import (
     Now,
     Placing,
     begin_fragment,

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from wayside.learning.imitation.lessons import Lessons
-from wayside.policies.learned.portable.layers import WIDTH, Rows
-from wayside.policies.learned.portable.policy import PARTS
+from wayside.policies.learned.layers import WIDTH, Rows
+from wayside.policies.learned.policy import PARTS
 
 _BATCH = 256
 

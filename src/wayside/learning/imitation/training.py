@@ -15,9 +15,9 @@ from wayside.learning.imitation.lessons import Lessons, collect
 from wayside.learning.imitation.pupil import Pupil
 from wayside.learning.seeds import training_seed
 from wayside.learning.stack import repeatable
-from wayside.policies.learned.portable.features import Context, Option
-from wayside.policies.learned.portable.layers import Rows
-from wayside.policies.learned.portable.policy import CARD, FORMAT, WEIGHTS, Learned
+from wayside.policies.learned.features import Context, Option
+from wayside.policies.learned.layers import Rows
+from wayside.policies.learned.policy import CARD, FORMAT, WEIGHTS, Learned
 from wayside.progress import stderr
 
 

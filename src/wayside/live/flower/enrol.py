@@ -32,8 +32,8 @@ _SECRET = 0o600
 
 def enrol(
     job: Job | str | Path,
-    overrides: Overrides | None = None,
     *,
+    overrides: Overrides | None = None,
     devices: int,
     out: str | Path,
     address: str = fleet.DEFAULT_ADDRESS,

@@ -15,7 +15,7 @@ import numpy as np
 from wayside.crypto.certificates import Role
 from wayside.jit import Table, kernel
 from wayside.live.client import Server
-from wayside.live.courier import Parcel
+from wayside.live.courier import Outgoing
 from wayside.live.protector import TARGET_OF_ROLE
 from wayside.live.tasks import Result
 from wayside.scenario.stage import Stage
@@ -74,8 +74,8 @@ class Air:
         )
         nodes[above].x_m, nodes[above].y_m = nodes[below].x_m, nodes[below].y_m
 
-    async def upload(self, parcel: Parcel) -> None:
-        way, bits = self._way(parcel), 8.0 * parcel.size_bytes
+    async def upload(self, outgoing: Outgoing) -> None:
+        way, bits = self._way(outgoing), 8.0 * outgoing.size_bytes
         own, started_s = int(node_of(self.world, way.stint)), self.now_s
         self._share(way.band, 1)
         try:
@@ -95,10 +95,10 @@ class Air:
             self._share(way.band, -1)
             way.task.energy_j += self.world.nodes[own].tx_power_w * (self.now_s - started_s)
 
-    async def exchange(self, parcel: Parcel, send: Callable[[], Awaitable[Result]]) -> Result:
-        way, world = self._way(parcel), self.world
+    async def exchange(self, outgoing: Outgoing, send: Callable[[], Awaitable[Result]]) -> Result:
+        way, world = self._way(outgoing), self.world
         fragment, server = way.fragment, world.nodes[way.server]
-        await self._until(self._arrival_s(way, parcel.size_bytes))
+        await self._until(self._arrival_s(way, outgoing.size_bytes))
         fragment.arrived = True
         result = await send()
         fragment.cache_hit, server.busy_s = result.cache_hit, server.busy_s + result.service_s
@@ -138,16 +138,16 @@ class Air:
             end_s += world.setup.backhaul_delay_s * (way.server != self._cloud)
         return end_s
 
-    def _way(self, parcel: Parcel) -> "_Way":
-        fragment = self.fragments[self.rows[id(parcel.part.fragment)]]
+    def _way(self, outgoing: Outgoing) -> "_Way":
+        fragment = self.fragments[self.rows[id(outgoing.part.fragment)]]
         task, server, band = (
             self.tasks[fragment.task],
-            *map(self._node, (parcel.server, parcel.station)),
+            *map(self._node, (outgoing.server, outgoing.station)),
         )
-        fragment.target, fragment.server = TARGET_OF_ROLE[parcel.server.peer.role], server
-        fragment.sealed, fragment.perturbed = True, parcel.perturbed
+        fragment.target, fragment.server = TARGET_OF_ROLE[outgoing.server.peer.role], server
+        fragment.sealed, fragment.perturbed = True, outgoing.perturbed
         band = len(self.world.nodes) + int(task.vehicle) if band == self._cloud else band
-        return _Way(task, fragment, int(task.vehicle), server, band, parcel.station.peer.role)
+        return _Way(task, fragment, int(task.vehicle), server, band, outgoing.station.peer.role)
 
     def _node(self, server: Server) -> int:
         return self.nodes[server.peer.role, server.peer.name]

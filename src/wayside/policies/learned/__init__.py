@@ -1,1 +1,1 @@
-"""Trained policies: what they see, their networks and their folders. None needs PyTorch."""
+"""The built-in policy `learned`: one small network for any number of vehicles and RSUs."""

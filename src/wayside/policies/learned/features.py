@@ -1,258 +1,183 @@
-"""What a learned policy sees: a row of features for each move that a fragment could make.
+"""What the network is told of a fragment (`Context`) and of one way to run it (`Option`).
 
-A slot's fragments are decided one after another. A move is described by the forecast of its task
-as far as that is decided, in the light of the tasks already planned. Every feature is a ratio or
-a count, so none depends on the number of vehicles or RSUs, or on where they are.
+Fragments are placed one after another, and the features include what the earlier ones took.
+Each is a ratio, mostly to the task's deadline, and none says which server or how many there are:
+that is what lets one network serve any city. Changing a feature means training again.
 """
 
-import math
-from typing import Self
+from typing import NamedTuple
 
-import numpy as np
-
-from wayside.arrays import Floats, Singles
-from wayside.jit import Bundle, Record, Table, helper, inline
-from wayside.policies.forecast import forecast
-from wayside.policies.moves import MOVES, speed_of, target_of
-from wayside.policies.plan import Plan, clear, commit
-from wayside.privacy.measures import add_to_spread, concentration, spread_size
+from wayside.jit import helper, inline
+from wayside.policies.learned.placing import Placing
 from wayside.sim.observation import Observation
-from wayside.sim.targets import LOCAL, NONE, TARGETS
+from wayside.sim.targets import CLOUD, LOCAL, NEIGHBOUR, NONE, RSU, TARGETS, UAV
 
-FEATURE_NAMES = (
-    *("allowed", "added_cost", "regret", "least_added_cost", "mean_occupancy"),
-    *("added_latency", "added_energy", "added_privacy", "latency", "exposure", "miss_risk"),
-    *("computed", "upload", "wait", "service", "core_share", "occupancy", "cpu_load"),
-    *("senders", "mean_senders", "hindrance", "on_board", "speed", "reader", "budget_spent"),
-    *("rest_service", "rest_airtime", "rest_on_board", "rest_private", "own_private"),
-    *("fragments_left", "tasks_left"),
-)
-FEATURES = len(FEATURE_NAMES)
-LIMIT = 2.0
-"""No feature is further than this from 0."""
-ALLOWED, ADDED_COST, _REGRET, _LEAST, _MEAN_OCCUPANCY, _FIRST_OF_MOVE = range(6)
-_OCCUPANCY = FEATURE_NAMES.index("occupancy")
+_LONGEST = 2.0  # times beyond this many deadlines all look alike
 
 
-class Standing(Record):
-    """The weighted terms of a task's cost, over the fragments decided so far."""
+class Context(NamedTuple):
+    """`later` is of the task's fragments that are still to be placed after this one."""
 
-    latency: float
+    latency_weight: float
+    energy_weight: float
+    privacy_weight: float
+    accuracy_weight: float
+    miss_weight: float
+    scores_entropy: float
+    coalition: float
+    time_left: float
+    tightness: float
+    end_so_far: float
+    exposure_so_far: float
+    private_share: float
+    local_time: float
+    edge_time: float
+    airtime: float
+    local_queue: float
+    local_load: float
+    is_last: float
+    later_count: float
+    later_private_share: float
+    later_local_time: float
+    later_confined_time: float
+    later_upload: float
+    radio_busy: float
+    company: float
+    edge_occupancy: float
+    edge_servers: float
+    cloud_delay: float
+    budget_spent: float
+
+
+class Option(NamedTuple):
+    is_local: float
+    is_cloud: float
+    is_vehicle: float
+    order: float
+    slowness: float
+    end: float
+    lengthening: float
+    risk: float
+    upload: float
+    wait: float
+    service: float
     energy: float
     exposure: float
-    cost: float  # all terms but entropy
-
-
-class Outlook(Record):
-    """What is still to decide, after the fragment in hand."""
-
-    rest_cycles: float  # these three are of its task
-    rest_bytes: float
-    rest_private: float  # a share of the task's level × bytes
-    own_private: float
-    decided_bytes: float  # a share of the task's bytes, with the fragment in hand
-    entropy_cost: float  # of the whole slot, before the fragment in hand
-
-
-class Draft(Bundle):
-    """A slot that is partly decided. It goes with a `Plan`, which holds the choices."""
-
-    outlook: Outlook
-    trial: Standing
-    standings: Table[Standing]  # by task
-    spread: Floats  # of decided bytes, and the others as if dealt evenly over the RSUs
-
-    @classmethod
-    def for_slots_like(cls, observation: Observation) -> Self:
-        rules = observation.rules
-        return cls(
-            outlook=Outlook.one(),
-            trial=Standing.one(),
-            standings=Standing.table(len(observation.fragments)),
-            spread=np.zeros(spread_size(rules.levels, rules.rsus if rules.scores_entropy else 0)),
-        )
-
-
-@helper
-def begin(draft: Draft, plan: Plan, seen: Observation) -> None:
-    """Start on a new slot."""
-    clear(plan, seen)
-    draft.outlook.entropy_cost = 0.0
-    for index in range(seen.slot.tasks):
-        standing = draft.standings[index]
-        standing.latency = standing.energy = standing.exposure = standing.cost = 0.0
-    for cell in range(len(draft.spread)):
-        draft.spread[cell] = 0.0
-    for row in range(seen.slot.fragments):
-        _deal(draft, seen, row, 1)
-
-
-@helper
-def describe(draft: Draft, plan: Plan, seen: Observation, row: int, out: Singles) -> None:
-    """Fill `out`, moves × features, for the first undecided fragment of a task."""
-    _look_ahead(draft, seen, row)
-    _deal(draft, seen, row, -1)
-    least, occupancy, allowed = math.inf, 0.0, 0
-    for move in range(MOVES):
-        if _try(draft, plan, seen, row, move):
-            added = _describe_move(draft, plan, seen, row, out[move])
-            least, allowed = min(least, added), allowed + 1
-            occupancy += out[move, _OCCUPANCY]
-        else:
-            for column in range(FEATURES):
-                out[move, column] = 0.0
-    _deal(draft, seen, row, 1)
-    for move in range(MOVES):
-        if out[move, ALLOWED]:
-            added = out[move, ADDED_COST]
-            out[move, ADDED_COST], out[move, _LEAST] = _squash(added), _squash(least)
-            out[move, _REGRET] = _squash(4 * max(0.0, added - np.float32(least)))
-            out[move, _MEAN_OCCUPANCY] = occupancy / allowed
-
-
-@helper
-def choose(draft: Draft, plan: Plan, seen: Observation, row: int, move: int) -> float:
-    """Decide the first undecided fragment of a task, and give the forecast cost that this adds
-    to the slot. A forbidden move runs on board."""
-    _look_ahead(draft, seen, row)
-    _deal(draft, seen, row, -1)
-    while not _try(draft, plan, seen, row, move):
-        move = LOCAL
-    index, trial, outlook = seen.fragments[row].task, draft.trial, draft.outlook
-    task, standing = seen.tasks[index], draft.standings[index]
-    _place(draft, plan, seen, row, 1)
-    entropy_cost = _entropy_cost(draft, seen)
-    added = trial.cost - standing.cost + entropy_cost - outlook.entropy_cost
-    standing.latency, standing.energy = trial.latency, trial.energy
-    standing.exposure, standing.cost = trial.exposure, trial.cost
-    outlook.entropy_cost = entropy_cost
-    if row == task.first + task.count - 1:
-        commit(plan, seen, index, 1)
-    return added
+    held: float
+    perturbed: float
+    occupancy: float
+    cpu_load: float
+    cpu_burden: float
+    band_burden: float
+    own_cost: float
 
 
 @inline
-def _look_ahead(draft: Draft, seen: Observation, row: int) -> None:
-    own, outlook = seen.fragments[row], draft.outlook
-    task = seen.tasks[own.task]
-    size_bytes = private = outlook.rest_cycles = outlook.rest_bytes = outlook.rest_private = 0.0
-    for other in range(task.first, task.first + task.count):
-        fragment = seen.fragments[other]
-        size_bytes += fragment.size_bytes
-        private += fragment.level * fragment.size_bytes
-        if other > row:
-            outlook.rest_cycles += fragment.cycles
-            outlook.rest_bytes += fragment.size_bytes
-            outlook.rest_private += fragment.level * fragment.size_bytes
-    outlook.rest_private /= max(private, 1.0)
-    outlook.own_private = own.level * own.size_bytes / max(private, 1.0)
-    outlook.decided_bytes = 1 - outlook.rest_bytes / max(size_bytes, 1.0)
-
-
-@helper
-def _try(draft: Draft, plan: Plan, seen: Observation, row: int, move: int) -> bool:
-    """Forecast the task as if it ended with this fragment, and say if the move is allowed."""
-    fragment, target = seen.fragments[row], target_of(move)
-    if not fragment.allowed >> target & 1:
-        return False
-    plan.target[row], plan.speed[row] = target, speed_of(move)
-    task = seen.tasks[fragment.task]
-    count, task.count = task.count, row - task.first + 1
-    forecast(plan, seen, fragment.task, fragment.task + 1)
-    task.count = count
-
-    rules, result, trial = seen.rules, plan.forecasts[fragment.task], draft.trial
-    exposure = 0.0 if rules.scores_entropy else result.exposure * (1 - draft.outlook.rest_private)
-    trial.latency = rules.latency_weight * min(result.latency_s / task.deadline_s, LIMIT)
-    trial.energy = rules.energy_weight * min(result.energy_j / task.local_energy_j, LIMIT)
-    trial.exposure = rules.privacy_weight * exposure
-    trial.cost = trial.latency + trial.energy + trial.exposure
-    trial.cost += rules.accuracy_weight * result.accuracy_loss * draft.outlook.decided_bytes
-    trial.cost += rules.miss_weight * result.miss_probability
-    return plan.legs[row].target == target  # unless the vehicle's privacy budget has run out
+def _capped(value: float) -> float:
+    return min(value, _LONGEST)
 
 
 @inline
-def _describe_move(draft: Draft, plan: Plan, seen: Observation, row: int, out: Singles) -> float:
-    """Describe the move last tried. Its added cost is left unsquashed, and returned."""
-    index, leg = seen.fragments[row].task, plan.legs[row]
-    trial, standing, outlook = draft.trial, draft.standings[index], draft.outlook
-    task, server = seen.tasks[index], seen.servers[leg.server]
-    vehicle, per_s = seen.servers[seen.routes[index * TARGETS].server], 1 / task.deadline_s
-    _place(draft, plan, seen, row, 1)
-    added_entropy = _entropy_cost(draft, seen) - outlook.entropy_cost
-    _place(draft, plan, seen, row, -1)
-    senders = mean_senders = 0.0
-    if leg.station != NONE:
-        senders = seen.servers[leg.station].senders + plan.crowds[leg.station].senders
-        mean_senders = seen.servers[leg.station].mean_senders
-    booked_s = server.backlog_s + server.incoming_s + plan.crowds[leg.server].service_s
-    budget_left = task.perturbations_left / max(seen.rules.perturbations, 1)
-    values = (
-        trial.latency - standing.latency,
-        trial.energy - standing.energy,
-        trial.exposure - standing.exposure + added_entropy,
-        plan.forecasts[index].latency_s * per_s,
-        trial.exposure,
-        plan.forecasts[index].miss_probability,
-        leg.computed_s * per_s,
-        leg.upload_s * per_s,
-        leg.wait_s * per_s,
-        leg.service_s * per_s,
-        leg.service_s * per_s / server.cores,
-        booked_s * per_s / server.cores,
-        server.cpu_load,
-        senders / 8,
-        mean_senders / 8,
-        leg.airtime_s * per_s * (senders + mean_senders),
-        1.0 * (leg.target == LOCAL),
-        leg.speed,
-        1.0 * (leg.target != LOCAL and server.is_reader),
-        leg.perturbed * (1 - 0.75 * budget_left),
-        outlook.rest_cycles / server.cpu_hz * per_s,
-        8 * outlook.rest_bytes / seen.routes[index * TARGETS + leg.target].rate_bps * per_s,
-        outlook.rest_cycles / vehicle.cpu_hz * per_s,
-        outlook.rest_private,
-        outlook.own_private,
-        (task.first + task.count - 1 - row) / 4,
-        (seen.slot.tasks - 1 - index) / 8,
+def _squashed(value: float) -> float:
+    return value / (1 + value)
+
+
+@helper
+def context_of(placing: Placing, seen: Observation, row: int) -> Context:
+    fragment, rules, now = seen.fragments[row], seen.rules, placing.now
+    task, routes = seen.tasks[fragment.task], fragment.task * TARGETS
+    own, per_deadline = seen.routes[routes + LOCAL].server, 1 / task.deadline_s
+    vehicle, serving, cloud = (
+        seen.servers[own],
+        seen.routes[routes + RSU],
+        seen.routes[routes + CLOUD],
     )
-    for column in range(len(values)):
-        out[_FIRST_OF_MOVE + column] = _squash(values[column])
-    added = trial.cost - standing.cost + added_entropy
-    out[ALLOWED], out[ADDED_COST] = 1.0, added
-    return added
+    per_cycle, later = per_deadline / vehicle.cpu_hz, task.first + task.count - 1 - row
+    edge_time, occupancy = _LONGEST, 1.0
+    if serving.server != NONE:
+        edge_time = fragment.cycles / seen.servers[serving.server].cpu_hz * per_deadline
+        occupancy = _occupancy(placing, seen, serving.server)
+    link = placing.links[RSU]
+    return Context(
+        rules.latency_weight * now.per_weight,
+        rules.energy_weight * now.per_weight,
+        rules.privacy_weight * now.per_weight,
+        rules.accuracy_weight * rules.accuracy_loss * now.per_weight,
+        _squashed(rules.miss_weight * now.per_weight),
+        1.0 * rules.scores_entropy,
+        1 - 1 / rules.coalition,
+        max(0.0, 1 - task.waited_s * per_deadline),
+        _squashed(now.urgency_hz * task.deadline_s),
+        _capped(now.end_s * per_deadline),
+        now.exposure,
+        fragment.level * fragment.size_bytes * now.per_private,
+        _capped(fragment.cycles * per_cycle),
+        _capped(edge_time),
+        _capped(8 * fragment.size_bytes * link.s_per_bit * per_deadline),
+        _capped((vehicle.backlog_s + placing.loads[own].work_s) * per_deadline),
+        _capped(vehicle.cpu_load),
+        1.0 * (later == 0),
+        _squashed(later / 2),
+        now.later_private * now.per_private,
+        _capped(now.later_cycles * per_cycle),
+        _capped(now.later_confined_cycles * per_cycle),
+        _capped(8 * now.later_bytes * link.s_per_bit * per_deadline),
+        _capped((placing.loads[own].radio_s + now.unsent_bits * link.s_per_bit) * per_deadline),
+        _squashed(link.company / 2),
+        occupancy,
+        now.edge_servers / 4,
+        _capped(cloud.delay_s * per_deadline) if fragment.allowed >> CLOUD & 1 else _LONGEST,
+        1 - task.perturbations_left / max(rules.perturbations, 1),
+    )
 
 
 @inline
-def _squash(value: float) -> float:
-    """A signed root, which tells small values apart and keeps large ones within `LIMIT`."""
-    return math.copysign(min(LIMIT, math.sqrt(abs(value))), value)
+def _occupancy(placing: Placing, seen: Observation, row: int) -> float:
+    server = seen.servers[row]
+    jobs = server.busy_cores + server.incoming + placing.loads[row].jobs
+    return jobs / (jobs + server.cores)
 
 
 @helper
-def _deal(draft: Draft, seen: Observation, row: int, sign: int) -> None:
-    """Spread an undecided fragment evenly over the RSUs, or take it back."""
-    fragment, rules = seen.fragments[row], seen.rules
-    if rules.scores_entropy and fragment.level > 0:
-        for rsu in range(rules.rsus):
-            share = sign * (fragment.size_bytes // rules.rsus)
-            add_to_spread(draft.spread, rules.levels, fragment.level, rsu, share)
-
-
-@inline
-def _place(draft: Draft, plan: Plan, seen: Observation, row: int, sign: int) -> None:
-    fragment, server = seen.fragments[row], seen.servers[plan.legs[row].server]
-    if seen.rules.scores_entropy and fragment.level > 0 and server.is_rsu:
-        size = sign * fragment.size_bytes
-        add_to_spread(draft.spread, seen.rules.levels, fragment.level, server.node, size)
-
-
-@inline
-def _entropy_cost(draft: Draft, seen: Observation) -> float:
-    """What the slot's tasks would pay together for its entropy."""
-    rules = seen.rules
-    if not rules.scores_entropy:
-        return 0.0
-    share = concentration(draft.spread, rules.levels, rules.rsus)
-    return rules.privacy_weight * seen.slot.tasks * share
+def option_of(placing: Placing, seen: Observation, row: int, move: int) -> Option:
+    """The features of a move, which `placing.try_move` has just tried."""
+    fragment, rules, now, trial = seen.fragments[row], seen.rules, placing.now, placing.trials[move]
+    task, server = seen.tasks[fragment.task], seen.servers[trial.server]
+    per_deadline, link = 1 / task.deadline_s, placing.links[trial.target]
+    lengthening = _capped(max(0.0, trial.end_s - now.end_s) * per_deadline)
+    lateness = (trial.end_s + task.waited_s) * per_deadline - 1 - 1e-6
+    doubt = 0.4 * (trial.end_s - trial.service_s) * per_deadline * (trial.target != LOCAL)
+    risk = 0.5 + 0.5 * lateness / (abs(lateness) + doubt + 1e-9)
+    energy = _capped(trial.energy_j / task.local_energy_j)
+    exposure = max(0.0, trial.held - now.exposure)
+    perturbed = trial.perturbed * fragment.size_bytes * now.per_byte
+    load = min(server.cpu_load, 0.9)
+    held_s = trial.wait_s + trial.service_s / server.cores
+    own_cost = (
+        rules.latency_weight * lengthening
+        + rules.energy_weight * energy
+        + rules.privacy_weight * exposure
+        + rules.accuracy_weight * rules.accuracy_loss * perturbed
+    )
+    return Option(
+        1.0 * (trial.target == LOCAL),
+        1.0 * (trial.target == CLOUD),
+        1.0 * (trial.target >= NEIGHBOUR),
+        trial.target / 4 * (trial.target <= UAV),
+        1 - trial.speed,
+        _capped(trial.end_s * per_deadline),
+        lengthening,
+        risk,
+        _capped(trial.upload_s * per_deadline),
+        _capped(trial.wait_s * per_deadline),
+        _capped(trial.service_s * per_deadline),
+        energy,
+        exposure,
+        trial.held,
+        1.0 * trial.perturbed,
+        _occupancy(placing, seen, trial.server),
+        load,
+        _squashed(now.urgency_hz * held_s * load * load / (1 - load)),
+        _squashed(now.urgency_hz * trial.upload_s * link.company),
+        _capped(2 * own_cost * now.per_weight),
+    )

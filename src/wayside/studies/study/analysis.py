@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from wayside.arrays import Floats
-from wayside.report.study_summary import Cell, Change, Curve, Estimate, Label, Place
+from wayside.report.metrics import Estimate
+from wayside.report.study.summary import Cell, Change, Curve, Label, Place
 from wayside.studies.statistics import over_seeds
 from wayside.studies.study.metrics import HIGHER_IS_BETTER
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from wayside.errors import InputError
 from wayside.federation.job import Job
-from wayside.report.study_summary import Label
+from wayside.report.study.summary import Label
 from wayside.scenario.schema import Scenario
 from wayside.scenario.stage import replaced_by
 from wayside.studies.study import metrics

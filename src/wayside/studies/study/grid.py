@@ -10,7 +10,7 @@ from typing import Any
 from wayside.config import Overrides
 from wayside.errors import InputError
 from wayside.keys import as_toml
-from wayside.report.study_summary import Label
+from wayside.report.study.summary import Label
 from wayside.studies.study.schema import Study
 
 RESERVED = ("policy", "seed", "training_seed", "trained", "error", "run", "step", "reward_ratio")

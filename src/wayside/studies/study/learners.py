@@ -15,8 +15,8 @@ from wayside.learning.algorithms import make_learner
 from wayside.learning.run import fit, measure
 from wayside.learning.seeds import VALIDATION_SEEDS, trials
 from wayside.learning.settings import Training
-from wayside.policies.learned.folder import CARD, WEIGHTS, save_policy
 from wayside.policies.registry import BUILT_IN
+from wayside.policies.trained.folder import CARD, WEIGHTS, save_policy
 from wayside.scenario.schema import Scenario
 from wayside.scenario.stage import Stage
 from wayside.studies.study.work import Outcome

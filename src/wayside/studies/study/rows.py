@@ -18,7 +18,7 @@ from wayside.studies.study.checks import Checks, count_points
 from wayside.studies.study.grid import Point, points_of
 from wayside.studies.study.parcels import Packer
 from wayside.studies.study.schema import Study
-from wayside.studies.study.work import Bound, Federation, Simulation, Training, Work
+from wayside.studies.study.work import BoundWork, FederationWork, SimulationWork, TrainingWork, Work
 from wayside.usercode import is_reference
 
 FEDERATED = "federated"
@@ -33,7 +33,7 @@ class Row:
     policy: str
     seed: int
     work: Work
-    bound: Bound | None = None
+    bound: BoundWork | None = None
     training_seed: int | None = None
 
 
@@ -134,12 +134,12 @@ def _offloading(
             f"train.{next(iter(keys))}: no policy here is trained. Remove the key, or add one of "
             f"{', '.join(ALGORITHMS)} to policies."
         )
-    bounds = [Bound(scenario, seed) if study.bound else None for seed in range(study.seeds)]
+    bounds = [BoundWork(scenario, seed) if study.bound else None for seed in range(study.seeds)]
     for name, packed in policies.items():
-        versions: Sequence[str | Training] = packed or _trainings(study, point, name, packer)
+        versions: Sequence[str | TrainingWork] = packed or _trainings(study, point, name, packer)
         for seed, bound in enumerate(bounds):
             turn = seed % len(versions)
-            work = Simulation(scenario, versions[turn], seed)
+            work = SimulationWork(scenario, versions[turn], seed)
             yield Row(point, name, seed, work, bound, None if len(packed) == 1 else turn)
 
 
@@ -148,7 +148,7 @@ def _scenario(study: Study, settings: config.Overrides) -> Scenario:
     return config.load(Scenario, file, _outside("train", settings))
 
 
-def _trainings(study: Study, point: Point, algorithm: str, packer: Packer) -> list[Training]:
+def _trainings(study: Study, point: Point, algorithm: str, packer: Packer) -> list[TrainingWork]:
     """They hold only this algorithm's settings, so that a change to another's repeats nothing."""
     source = study.training_settings
     file = config.locate(source, training.PRESETS) if source else None
@@ -157,7 +157,9 @@ def _trainings(study: Study, point: Point, algorithm: str, packer: Packer) -> li
     used = {"validations", "validation_tasks", section_name(algorithm)}
     settings = chosen.train.model_dump_json(include=used)
     scenario = packer.pack(_scenario(study, point.settings(without=study.train_across)))
-    return [Training(scenario, algorithm, settings, seed) for seed in range(study.training_seeds)]
+    return [
+        TrainingWork(scenario, algorithm, settings, seed) for seed in range(study.training_seeds)
+    ]
 
 
 def _federated(
@@ -170,7 +172,7 @@ def _federated(
         require_extra("ledger")
     packed = packer.pack(job.model_copy(update={"scenario": None, "seed": None}))
     for seed in range(study.seeds):
-        yield Row(point, FEDERATED, seed, Federation(packed, scenario, seed))
+        yield Row(point, FEDERATED, seed, FederationWork(packed, scenario, seed))
 
 
 def _under(section: str, settings: config.Overrides) -> dict[str, Any]:

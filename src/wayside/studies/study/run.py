@@ -13,8 +13,8 @@ from wayside.errors import InputError
 from wayside.folders import SUMMARY, result_folder
 from wayside.progress import progress, stderr, warn
 from wayside.report.study import write_report
-from wayside.report.study_paper import write_paper
-from wayside.report.study_summary import StudySummary
+from wayside.report.study.paper import write_paper
+from wayside.report.study.summary import StudySummary
 from wayside.studies.cores import count_workers
 from wayside.studies.study.dispatch import dispatch
 from wayside.studies.study.parcels import Packer, forget_modules, write_files
@@ -122,7 +122,7 @@ def _only_grows(out: Path, rows: Sequence[Row]) -> bool:
 
 
 def _run(
-    rows: Sequence[Row], store: Store, packer: Packer, count: int | None, scheduler: str | None
+    rows: Sequence[Row], store: Store, packer: Packer, count: int, scheduler: str | None
 ) -> tuple[dict[str, Outcome], int]:
     """Every outcome by key, and how many rows needed no work. Trainings go first: they are long."""
     wanted: list[Work | None] = [row.work.needs for row in rows]

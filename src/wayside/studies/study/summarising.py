@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from wayside.progress import warn
-from wayside.report.study_summary import Failure, StudySummary
+from wayside.report.study.summary import Failure, StudySummary
 from wayside.studies.cluster import code_version
 from wayside.studies.study import analysis
 from wayside.studies.study.grid import RESERVED, axes_of, points_of

@@ -7,7 +7,7 @@ import polars as pl
 
 from wayside.studies.study.grid import labels_for
 from wayside.studies.study.rows import Row
-from wayside.studies.study.work import Outcome, Training
+from wayside.studies.study.work import Outcome, TrainingWork
 
 Outcomes = Mapping[str, Outcome]
 
@@ -25,7 +25,7 @@ def outcome_of(row: Row, outcomes: Outcomes) -> Outcome:
     return Outcome({**outcome.metrics, "bound_cost": least, "bound_gap": gap})
 
 
-def folder_name(training: Training) -> str:
+def folder_name(training: TrainingWork) -> str:
     return f"{training.algorithm}-{training.key[:8]}"
 
 

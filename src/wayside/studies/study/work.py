@@ -41,8 +41,8 @@ class Bench:
     def stage(self, packed: str) -> Stage:
         return load_stage(packed, self.shelf)
 
-    def policy(self, run: "Simulation", stage: Stage) -> PolicyMaker:
-        if isinstance(run.policy, Training):
+    def policy(self, run: "SimulationWork", stage: Stage) -> PolicyMaker:
+        if isinstance(run.policy, TrainingWork):
             source = str(write_files(self.scratch / run.policy.key, self._trained[run.policy.key]))
         else:
             source = unpack(run.policy, self.shelf)
@@ -75,7 +75,7 @@ class Work:
         return self.key
 
     @property
-    def needs(self) -> "Training | None":
+    def needs(self) -> "TrainingWork | None":
         return None
 
     def perform(self, bench: Bench) -> Outcome:
@@ -83,7 +83,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Training(Work):
+class TrainingWork(Work):
     scenario: str
     algorithm: str
     settings: str
@@ -97,9 +97,9 @@ class Training(Work):
 
 
 @dataclass(frozen=True)
-class Simulation(Work):
+class SimulationWork(Work):
     scenario: str
-    policy: str | Training
+    policy: str | TrainingWork
     seed: int
 
     @property
@@ -107,8 +107,8 @@ class Simulation(Work):
         return self.scenario, self.policy
 
     @property
-    def needs(self) -> Training | None:
-        return self.policy if isinstance(self.policy, Training) else None
+    def needs(self) -> TrainingWork | None:
+        return self.policy if isinstance(self.policy, TrainingWork) else None
 
     def perform(self, bench: Bench) -> Outcome:
         stage = bench.stage(self.scenario)
@@ -116,7 +116,7 @@ class Simulation(Work):
 
 
 @dataclass(frozen=True)
-class Bound(Work):
+class BoundWork(Work):
     scenario: str
     seed: int
 
@@ -127,7 +127,7 @@ class Bound(Work):
 
 
 @dataclass(frozen=True)
-class Federation(Work):
+class FederationWork(Work):
     job: str
     scenario: str | None
     seed: int

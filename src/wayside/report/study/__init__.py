@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from wayside.folders import REPORT
-from wayside.report import study_tables as tables
 from wayside.report.charts import axis, colours, label
 from wayside.report.page import Block, Figure, Section, Spec, Table, Text, write_page
-from wayside.report.study_charts import Chart, Series, curve_charts, metric_charts, pareto_charts
-from wayside.report.study_summary import StudySummary, describe
+from wayside.report.study import tables
+from wayside.report.study.charts import Chart, Series, curve_charts, metric_charts, pareto_charts
+from wayside.report.study.summary import StudySummary, describe
 from wayside.report.terminal import TerminalTable
 
 MAX_PAGE_ROWS, MAX_TERMINAL_ROWS = 1000, 60

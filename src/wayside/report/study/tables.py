@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wayside.report import study_summary as s
 from wayside.report.metrics import column, metric_for
 from wayside.report.page import Cell, Table
-from wayside.report.study_summary import StudySummary, describe, text_of
+from wayside.report.study import summary as s
+from wayside.report.study.summary import StudySummary, describe, text_of
 
 
 def means(summary: StudySummary) -> Table:

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from wayside.folders import REPORT
-from wayside.report import figures, metrics, tables
+from wayside.report import metrics
 from wayside.report.charts import colours
+from wayside.report.comparison import figures, tables
 from wayside.report.maps import maps
 from wayside.report.metrics import number
 from wayside.report.page import Block, Figure, Section, write_page

@@ -8,8 +8,8 @@ from numba.extending import register_jitable
 
 from wayside.arrays import Ints, Singles
 from wayside.jit import helper, kernel
-from wayside.policies.learned.features import FEATURES
 from wayside.policies.moves import MOVES
+from wayside.policies.trained.features import FEATURES
 
 Layer = tuple[Singles, Singles]
 """Weights, members × inputs × outputs, and biases, members × outputs."""

@@ -10,11 +10,11 @@ import numpy as np
 
 from wayside.errors import printable
 from wayside.progress import warn
-from wayside.report import study_tables as tables
 from wayside.report.charts import colours
 from wayside.report.page import Cell, Table
-from wayside.report.study_charts import Chart, curve_charts, metric_charts, pareto_charts
-from wayside.report.study_summary import StudySummary
+from wayside.report.study import tables
+from wayside.report.study.charts import Chart, curve_charts, metric_charts, pareto_charts
+from wayside.report.study.summary import StudySummary
 
 _SIZE_INCHES = (3.5, 2.7)
 _MARKERS = "os^Dv<>P"
@@ -41,7 +41,7 @@ def write_paper(folder: Path) -> None:
     (folder / "tables").mkdir(exist_ok=True)
     for make in (tables.means, tables.changes, tables.front):
         if (table := make(summary)).rows:
-            text = latex(table, labels=len(summary.varied))
+            text = latex(table)
             (folder / "tables" / f"{make.__name__}.tex").write_text(text, encoding="utf-8")
     if importlib.util.find_spec("matplotlib") is None:
         warn('For PDF figures, run pip install ".[figures]" in a clone, and repeat the command.')
@@ -53,8 +53,8 @@ def write_paper(folder: Path) -> None:
         draw(chart, colour, folder / "figures" / f"{chart.name}.pdf")
 
 
-def latex(table: Table, labels: int) -> str:
-    """A float for the booktabs package. The first `labels` columns name the rows."""
+def latex(table: Table) -> str:
+    """A float for the booktabs package."""
 
     def text(cell: Cell, form: str) -> str:
         return _escaped(form.format(cell.text, cell.note) if cell.note else cell.text)
@@ -68,7 +68,7 @@ def latex(table: Table, labels: int) -> str:
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{_escaped(table.caption)}}}",
-        rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(table.header) - labels)}}}",
+        rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (len(table.header) - table.labels)}}}",
         r"\toprule",
         " & ".join(text(cell, "{} ({})") for cell in header) + r" \\",
         r"\midrule",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from wayside.report.metrics import Estimate, metric_for
-from wayside.report.study_summary import Cell, Curve, StudySummary, describe, text_of
+from wayside.report.study.summary import Cell, Curve, StudySummary, describe, text_of
 
 MAX_PANELS = 12
 """Of one metric. The tables hold the rest."""

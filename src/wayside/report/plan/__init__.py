@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from wayside.folders import REPORT, SUMMARY
-from wayside.report import plan_text as text
 from wayside.report.charts import INK, MUTED, PALETTE, axis, label
 from wayside.report.maps import maps
 from wayside.report.page import Block, Cell, Figure, Section, Spec, Table, Text, write_page
-from wayside.report.plan_text import Plan, money, percent
+from wayside.report.plan import text
+from wayside.report.plan.text import Plan, money, percent
 from wayside.report.results import Results
 
 _MOST_LABELS = 30

@@ -16,7 +16,7 @@ MAX_QUEUE_BYTES = 8 * MAX_ENVELOPE_BYTES
 _PIECE_BYTES = 2**18
 
 
-class Room:
+class QueueLimit:
     """A bound on the requests in hand and on their bytes, applied before a body is read."""
 
     def __init__(self, places: int) -> None:
@@ -45,7 +45,7 @@ class Room:
 class Reply(Response):
     """Keeps a place until it has left, so that replies that nobody reads cannot pile up."""
 
-    def __init__(self, content: bytes, room: Room) -> None:
+    def __init__(self, content: bytes, room: QueueLimit) -> None:
         super().__init__(content, media_type=BINARY)
         self._room = room
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from wayside.arrays import Flags, Ints, Singles
 from wayside.jit import kernel
-from wayside.policies.learned.features import ALLOWED, FEATURES, Draft, begin, choose, describe
-from wayside.policies.learned.network import Network, forward
 from wayside.policies.moves import MOVES
 from wayside.policies.plan import Plan
+from wayside.policies.trained.features import ALLOWED, FEATURES, Draft, begin, choose, describe
+from wayside.policies.trained.network import Network, forward
 from wayside.sim.observation import Decision, Observation
 from wayside.sim.targets import LOCAL, NONE
 

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from wayside.folders import SUMMARY
-from wayside.report.metrics import Estimate as Estimate
+from wayside.report.metrics import Estimate
 
 Label = bool | int | float | str
 Place = dict[str, Label]

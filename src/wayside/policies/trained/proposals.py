@@ -7,9 +7,9 @@ import numpy as np
 from wayside.arrays import Floats, Ints
 from wayside.errors import InputError
 from wayside.policies.estimate import estimate_plan
-from wayside.policies.learned.network import Network
-from wayside.policies.learned.walk import Walk
 from wayside.policies.plan import Plan
+from wayside.policies.trained.network import Network
+from wayside.policies.trained.walk import Walk
 from wayside.sim.observation import Decision, Observation
 from wayside.sim.targets import NONE
 

@@ -11,10 +11,10 @@ from pydantic import BaseModel, ValidationError
 from wayside.arrays import Singles
 from wayside.errors import InputError, first_problem
 from wayside.files import read_at_most
-from wayside.policies.learned.features import FEATURE_NAMES
-from wayside.policies.learned.network import Network
-from wayside.policies.learned.policy import LearnedPolicy
-from wayside.policies.learned.proposals import Proposals
+from wayside.policies.trained.features import FEATURE_NAMES
+from wayside.policies.trained.network import Network
+from wayside.policies.trained.policy import NetworkPolicy
+from wayside.policies.trained.proposals import Proposals
 from wayside.scenario.stage import Stage
 from wayside.sim.observation import Policy
 
@@ -36,7 +36,7 @@ class Trained:
     def policy(self) -> Policy:
         if self.members == "proposals":
             return Proposals(self.network)
-        return LearnedPolicy(self.network, per_vehicle=self.members == "per-vehicle")
+        return NetworkPolicy(self.network, per_vehicle=self.members == "per-vehicle")
 
 
 class _Versioned(BaseModel):

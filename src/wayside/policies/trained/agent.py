@@ -7,9 +7,9 @@ from typing import SupportsIndex
 import numpy as np
 
 from wayside.arrays import Singles
-from wayside.policies.learned.features import FEATURES
-from wayside.policies.learned.walk import Walk
 from wayside.policies.moves import MOVES, as_move
+from wayside.policies.trained.features import FEATURES
+from wayside.policies.trained.walk import Walk
 from wayside.sim.observation import Decision, Observation
 
 

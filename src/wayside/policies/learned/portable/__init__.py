@@ -1,1 +1,0 @@
-"""The built-in policy `learned`: one small network for any number of vehicles and RSUs."""
