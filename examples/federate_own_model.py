@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 from torch import nn
 from torch.utils.data import TensorDataset, random_split
 
-from wayside.studies.federate import federate
+from wayside import federate
 
 digits = load_digits()  # the UCI handwritten digits, which come with scikit-learn
 records = TensorDataset(torch.tensor(digits.data / 16).float(), torch.tensor(digits.target))

@@ -1,6 +1,7 @@
 """The README's commands and the examples run, links resolve, and the key reference is current."""
 
 import json
+import pkgutil
 import re
 import runpy
 import shlex
@@ -66,6 +67,15 @@ def test_relative_links_and_their_anchors_resolve(page):
 
     links = re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page))
     assert [link for link in links if not resolves(link)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_python_names_that_a_page_gives_exist(page):
+    text = page.read_text(encoding="utf-8")
+    names = re.findall(r"`(wayside(?:\.\w+)+)[`(]", text)
+    for module, imported in re.findall(r"^from (wayside\S*) import (.+)", text, re.MULTILINE):
+        names += [f"{module}.{name}" for name in imported.split(", ")]
+    assert all(pkgutil.resolve_name(name) is not None for name in names)
 
 
 def test_the_key_reference_is_what_its_script_writes():
