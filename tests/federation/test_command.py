@@ -232,7 +232,7 @@ def test_every_run_that_a_folder_has_held_counts_towards_the_stated_total(job, t
     total = float(summary["guarantee"].rpartition("at most epsilon ")[2].split()[0])
     assert 6.99 < total <= 7
     assert summary["guarantee"].endswith("delta 3e-05.")
-    assert len(list(tmp_path.glob("run/.checkpoint.*/state.safetensors"))) == 1
+    assert len(list(tmp_path.glob("run/.checkpoint.*/state"))) == 1
     run(math.inf)
     assert "no guarantee is known for them together" in run(1.0).summary["guarantee"]
 

@@ -14,8 +14,8 @@ from wayside.errors import InputError
 from wayside.federation.aggregation import CloudState
 from wayside.federation.checkpoint import Checkpoint
 from wayside.federation.data.arrays import read_idx, read_npz
-from wayside.federation.earlier import Spent
-from wayside.federation.records import Progress
+from wayside.federation.played import Progress
+from wayside.federation.spending import Spent
 from wayside.privacy.budget import BudgetStore
 
 X = np.arange(24, dtype=np.uint8).reshape(6, 4)
@@ -70,7 +70,7 @@ def test_the_runs_that_a_checkpoint_counts(tmp_path):
     survives_damage(folder / "runs.txt", lambda: repr(Checkpoint(folder, "second").earlier))
 
 
-@pytest.mark.parametrize("name", ["state.safetensors", "rounds.jsonl"])
+@pytest.mark.parametrize("name", ["state", "rounds.jsonl"])
 def test_checkpoint(tmp_path, name):
     checkpoint = Checkpoint(tmp_path / "checkpoint", "job")
     checkpoint.budget_path.touch()

@@ -9,24 +9,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import safetensors
 import safetensors.torch
 import torch
 from pydantic import TypeAdapter
-from torch import Tensor
 
 from wayside.crypto.stored import checked_line, with_checksum
 from wayside.errors import InputError
 from wayside.federation.aggregation import CloudState
-from wayside.federation.earlier import Spent, spent_by_results
-from wayside.federation.records import Progress
-from wayside.files import write_whole
+from wayside.federation.limits import MAX_ROUND_VALUES
+from wayside.federation.played import Progress
+from wayside.federation.spending import Spent, spent_by_results
+from wayside.files import read_checked, write_checked, write_whole
 from wayside.privacy.budget import is_untouched
 from wayside.progress import warn
 
-FORMAT = "1"
+FORMAT = 1
 FOLDER = ".checkpoint"
 _IDENTITY, _RUNS_FILE = "job.toml", "runs.txt"
+_MOST_STATE_BYTES = 16 * MAX_ROUND_VALUES
 _RUNS = TypeAdapter(list[Spent])
 
 
@@ -42,7 +42,7 @@ class Checkpoint:
         """
         self.folder, self._draft = folder, folder.with_suffix(".new")
         self.budget_path, self.ledger_folder = folder / "budget.sqlite", folder / "recording"
-        self._state, self._log = folder / "state.safetensors", folder / "rounds.jsonl"
+        self._state, self._log = folder / "state", folder / "rounds.jsonl"
         self._log_checksum = 0
         if not folder.exists() and (self._draft / _RUNS_FILE).exists():
             self._draft.rename(folder)  # after a kill, only it may know of a run set aside
@@ -89,23 +89,21 @@ class Checkpoint:
             self._log.write_bytes(b"")
             return None, []
         try:
-            with safetensors.safe_open(self._state, "pt") as file:
-                header = file.metadata()
-                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            if header["format"] != FORMAT:
-                raise ValueError(f"it has format {header['format']}, not {FORMAT}")
-            if header["checksum"] != _checksum(tensors, header["scalars"]):
+            if (data := read_checked(self._state, _MOST_STATE_BYTES)) is None:
                 raise ValueError("its state is damaged")
-            scalars = json.loads(header["scalars"])
+            tensors = {name: each.clone() for name, each in safetensors.torch.load(data).items()}
+            scalars = json.loads(tensors.pop("scalars").numpy().tobytes())
+            if (found := scalars.pop("format")) != FORMAT:
+                raise ValueError(f"it has format {found}, not {FORMAT}")
             lines = self._log.read_bytes().splitlines(keepends=True)[: scalars["rounds"]]
             self._log_checksum = zlib.crc32(b"".join(lines))
             if self._log_checksum != scalars.pop("log") or not self.budget_path.exists():
                 raise ValueError("a part of it is gone or damaged")
-        except (safetensors.SafetensorError, KeyError, TypeError, ValueError, OSError) as error:
+        except (ValueError, OSError) as error:
             raise self._damaged(error) from None
         os.truncate(self._log, sum(map(len, lines)))
         turns = tensors.pop("turns").numpy()
-        cloud = CloudState(**tensors, **scalars.pop("cloud"))
+        cloud = CloudState(**scalars.pop("cloud") | tensors)
         return Progress(cloud=cloud, turns=turns, **scalars), list(map(json.loads, lines))
 
     def save(self, progress: Progress, row: Mapping[str, Any]) -> None:
@@ -123,15 +121,15 @@ class Checkpoint:
             "turns": torch.from_numpy(progress.turns),
         }
         scalars = {
+            "format": FORMAT,
             "rounds": progress.rounds,
             "time_s": progress.time_s,
             "noise_multiplier": progress.noise_multiplier,
             "cloud": {"averaged": cloud.averaged, "heaviest": cloud.heaviest},
             "log": self._log_checksum,
         }
-        text = json.dumps(scalars)
-        header = {"format": FORMAT, "scalars": text, "checksum": _checksum(tensors, text)}
-        write_whole(self._state, safetensors.torch.save(tensors, header))
+        tensors["scalars"] = torch.tensor(list(json.dumps(scalars).encode()), dtype=torch.uint8)
+        write_checked(self._state, safetensors.torch.save(tensors))
 
     def remove(self) -> None:
         """Go in one step, so that a kill cannot leave the state without its budget."""
@@ -145,11 +143,3 @@ class Checkpoint:
             f"{self.folder}: cannot resume from this checkpoint ({reason}). "
             "A new run in another --out spends a new budget."
         )
-
-
-def _checksum(tensors: Mapping[str, Tensor], scalars: str) -> str:
-    checksum = zlib.crc32(scalars.encode())
-    for name, tensor in sorted(tensors.items()):
-        checksum = zlib.crc32(f"{name} {tensor.dtype} {list(tensor.shape)}".encode(), checksum)
-        checksum = zlib.crc32(tensor.numpy().data, checksum)
-    return str(checksum)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wayside.federation.channel import ClearChannel, HiddenChannel
+from wayside.federation.played import Progress
 from wayside.federation.recipe import Recipe, can_open, group_size, shares_for
-from wayside.federation.records import Progress
 from wayside.federation.scheduling import Dropout, RoundOutcome, Work
 from wayside.federation.setup import Setup
 from wayside.federation.vehicle import Method

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from wayside.federation.earlier import Spent
 from wayside.federation.job import Job
+from wayside.federation.spending import Spent
 
 
 def guarantee(job: Job, epsilon: float | None) -> str:

@@ -13,7 +13,7 @@ from wayside.federation.aggregation import Verdict
 from wayside.federation.checkpoint import Checkpoint
 from wayside.federation.guarantee import guarantee
 from wayside.federation.job import Defence
-from wayside.federation.records import Progress, Round
+from wayside.federation.played import Progress, Round
 from wayside.federation.rounds import Federation
 from wayside.ledger.founding import RunFacts
 from wayside.ledger.recorder import Credit, Recorder

@@ -24,8 +24,8 @@ from wayside.federation.allowance import Allowance
 from wayside.federation.attack import Attackers
 from wayside.federation.channel import ClearChannel, Delivery, HiddenChannel
 from wayside.federation.dispatch import Dispatcher, Turnout
+from wayside.federation.played import Contribution, Progress, Round, Tally
 from wayside.federation.recipe import can_open, choose_recipe, shares_for, spelled_out
-from wayside.federation.records import Contribution, Progress, Round, Tally
 from wayside.federation.samples import Samples, joined
 from wayside.federation.setup import Setup
 from wayside.federation.trainer import Shift, Uploads, dice_from

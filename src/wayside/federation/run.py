@@ -11,7 +11,7 @@ import polars as pl
 
 from wayside import config
 from wayside.federation.checkpoint import Checkpoint
-from wayside.federation.records import FATES, TIERS, Progress, Tally
+from wayside.federation.played import FATES, TIERS, Progress, Tally
 from wayside.federation.rounds import Federation
 from wayside.federation.setup import Setup
 from wayside.federation.summary import cautions, summarise

@@ -13,13 +13,13 @@ from wayside import config
 from wayside.errors import InputError, require_at_most
 from wayside.federation.channel import Devices
 from wayside.federation.data import load_data
-from wayside.federation.earlier import Spent
 from wayside.federation.job import Job
 from wayside.federation.limits import MAX_VALUES
 from wayside.federation.models import build_model, default_model
 from wayside.federation.models.safety import check_model, count_weights
 from wayside.federation.recipe import check_fleet
 from wayside.federation.samples import FleetData, Samples
+from wayside.federation.spending import Spent
 from wayside.federation.trainer import LocalTrainer, TrainerMaker
 from wayside.federation.training.network import Network
 from wayside.progress import progress

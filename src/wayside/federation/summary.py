@@ -7,11 +7,11 @@ from typing import Any
 import polars as pl
 
 from wayside.federation.allowance import Allowance
-from wayside.federation.earlier import Spent
 from wayside.federation.guarantee import guarantee, together
 from wayside.federation.job import Job
-from wayside.federation.records import FATES, TIERS, Progress
+from wayside.federation.played import FATES, TIERS, Progress
 from wayside.federation.setup import Setup
+from wayside.federation.spending import Spent
 
 FORMAT = 1
 

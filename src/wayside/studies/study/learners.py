@@ -8,7 +8,7 @@ from typing import Any
 from wayside import config
 from wayside.federation.checkpoint import FOLDER, Checkpoint
 from wayside.federation.job import Job
-from wayside.federation.records import FATES, TIERS
+from wayside.federation.played import FATES, TIERS
 from wayside.federation.run import Run, run_job
 from wayside.federation.setup import Setup
 from wayside.learning.algorithms import make_learner
