@@ -86,7 +86,7 @@ def test_paths_start_at_the_file_or_for_overrides_at_the_working_folder(
         ('link.table = "~nobody at all/t.csv"', r"link\.table: .* does not exist"),
         ("link = 3", "link: should be a section"),
         ("name = " + "[" * 30 + "]" * 30, "it is nested past"),
-        ("name = " + "[" * 5000, "it is nested past"),
+        ("name = " + "[" * 5000 + "]" * 5000, "it is nested past"),
         ("a." * 200_000 + "a = 1", "it is nested past"),
         ("name = 0x" + "f" * 5000, "it holds a whole number past"),
         ("#" * 2**21, "over the limit"),

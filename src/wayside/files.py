@@ -12,7 +12,7 @@ _DIGEST_BYTES = 32
 
 def read_at_most(path: Path, most_bytes: int, mend: str = "") -> bytes:
     if path.stat().st_size > most_bytes:
-        raise InputError(f"{path} is over the limit of {most_bytes:,} bytes. {mend}".rstrip())
+        raise InputError(f"{path}: over the limit of {most_bytes:,} bytes. {mend}".rstrip())
     return path.read_bytes()
 
 
