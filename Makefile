@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint install constraints
+.PHONY: demo test fuzz lint install constraints
 
 demo: .venv/.base  ## Compare the policies on the city preset, and write a report
 	$(BIN)/wayside compare city
 
 test: install  ## Run the tests
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --quiet
+
+fuzz: install  ## Run the tests with new and more random examples
+	OMP_NUM_THREADS=1 $(BIN)/pytest --hypothesis-profile fuzz --numprocesses auto --dist loadfile -q
 
 lint: install  ## Check style, types and import layers
 	$(BIN)/ruff check

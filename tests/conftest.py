@@ -12,6 +12,9 @@ from wayside.cli import main
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
+settings.register_profile(
+    "fuzz", settings.get_profile("seeded"), derandomize=False, max_examples=1000
+)
 settings.load_profile("seeded")
 
 

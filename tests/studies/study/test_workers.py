@@ -7,6 +7,7 @@ from polars.testing import assert_frame_equal
 
 from wayside.errors import InputError
 from wayside.studies import cluster as clusters
+from wayside.studies.cores import count_workers
 from wayside.studies.study import run as module
 from wayside.studies.study.run import study
 
@@ -71,6 +72,7 @@ def test_a_cluster_gives_the_same_table_with_no_shared_disk_and_a_worker_killed(
         assert not list(tmp_path.parent.glob("workers*/**/trace.csv"))
 
 
+@pytest.mark.skipif(count_workers(None) < 2, reason="with one core, runs stay in this process")
 def test_on_local_cores_only_the_run_that_crashes_fails(mortal, tmp_path):
     file, alone, curse = mortal
     curse.write_text("always")
