@@ -46,7 +46,7 @@ def result_folder(
     A folder that was made for a run that leaves nothing is removed again.
     """
     is_new = out is None or not Path(out).exists()
-    path = Path(out) if out is not None else _new_folder(f"{command}-{subject}".rstrip("-"))
+    path = Path(out) if out is not None else _new_folder(command, subject)
     path.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(path / ".lock").acquire(blocking=False)
@@ -73,7 +73,8 @@ def result_folder(
                     path.rmdir()
 
 
-def _new_folder(name: str) -> Path:
+def _new_folder(command: str, subject: str) -> Path:
+    name = command if subject in ("", command) else f"{command}-{subject}"
     stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
     path, attempt = Path("results", stem), 1
     while True:

@@ -105,7 +105,10 @@ def commented_toml(model: type[Section], values: Overrides) -> str:
         lines += ["", f"[{table.path}]"] * bool(table.path) + _comment(table.description)
         for key in table.keys:
             dotted = f"{table.path}.{key.name}".lstrip(".")
-            lines += ["", *_comment(key.description + f" ({key.allowed})" * bool(key.allowed))]
+            lines += [
+                "",
+                *_comment(key.description + f" Allowed: {key.allowed}." * bool(key.allowed)),
+            ]
             if dotted in values:
                 lines.append(f"{key.name} = {as_toml(values[dotted])}")
             else:
