@@ -26,7 +26,7 @@ def gas():
 def race_ledger(setup, folder):
     federation, played = Federation(setup), []
     rounds = federation.rounds()
-    no_checkpoint = SimpleNamespace(folder=folder, save=lambda progress, row: None)
+    no_checkpoint = SimpleNamespace(ledger_folder=folder, save=lambda progress, row: None)
     with closing(Recording(federation, no_checkpoint, federation.start())) as recording:
         return race(
             lambda: played.append(next(rounds)), lambda: recording.save(played.pop(), {}), turns=7

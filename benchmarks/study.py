@@ -6,7 +6,7 @@ from distributed import LocalCluster
 
 import wayside
 from benchmarks.inputs import write_study
-from benchmarks.measure import command, duration, table, timed
+from benchmarks.measure import ALL_CORES, command, duration, table, timed
 
 
 def new_folder():
@@ -32,7 +32,7 @@ def row(label, one_s, two_s):
 def workers():
     wayside.study(write_study(5), workers=1, out=new_folder())  # compiles
     (one, _), (two, _) = (
-        command("study", write_study(1000), "--workers", count, "--out", new_folder())
+        command("study", write_study(1000), "--workers", count, "--out", new_folder(), **ALL_CORES)
         for count in (1, 2)
     )
     yield row("1,000 runs, the whole command", one.wall_s, two.wall_s)
