@@ -71,7 +71,7 @@ def observation_blocks():
         fields = re.findall(r"^    (\w+): (\w+)(?:  # (.*))?$", inspect.getsource(record), re.M)
         rows = [f"| `{name}` | {kind} | {cell(note)} |" for name, kind, note in fields]
         yield f"### `seen.{method}`"
-        yield record.__doc__
+        yield " ".join(record.__doc__.split())
         yield "\n".join(["| Name | Type | Note |", "|---|---|---|", *rows])
 
 

@@ -103,7 +103,7 @@ def test_clipping_keeps_direction_and_short_vectors():
 def test_perturb_clips_then_adds_noise():
     noised = perturb(np.full((200, 200), 9.0), clip=200, sigma=0.01, rng=Randomness.repeatable(2))
     assert noised.shape == (200, 200)
-    assert stats.kstest(noised.ravel(), "norm", args=(1, 2)).pvalue > 1e-3
+    assert stats.kstest(noised.ravel(), stats.norm(1, 2).cdf).pvalue > 1e-3
     assert (
         perturb([1.0, 2.0], clip=1, sigma=1).tolist() != perturb([1, 2], clip=1, sigma=1).tolist()
     )

@@ -74,7 +74,7 @@ def test_sight_and_shadowing_follow_the_standard_and_are_correlated_in_space(kin
     here_db = gains_db(Radio(), kind, x_m)
     for where, spread_db in zip((in_sight, ~in_sight), spreads_db, strict=True):
         shadow_db = (here_db - plain_db)[where]
-        assert stats.kstest(shadow_db, "norm", (0, spread_db)).pvalue > 0.001
+        assert stats.kstest(shadow_db, stats.norm(0, spread_db).cdf).pvalue > 0.001
     near, far = (np.corrcoef(here_db, gains_db(Radio(), kind, x_m + m))[0, 1] for m in (1, 110))
     assert near > 0.9
     assert abs(far) < 0.03

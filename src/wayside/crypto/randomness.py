@@ -1,7 +1,6 @@
 """Cryptographic random words: AES-256 in counter mode, keyed by the operating system."""
 
 import hashlib
-import itertools
 import os
 from typing import Any, Self, TypeVar
 
@@ -33,7 +32,7 @@ class Randomness:
 
     def __init__(self) -> None:
         self._seed: int | None = None
-        self._draws = itertools.count()
+        self._draws = 0
 
     @classmethod
     def repeatable(cls, seed: int) -> Self:
@@ -58,4 +57,5 @@ class Randomness:
     def _key(self) -> bytes:
         if self._seed is None:
             return os.urandom(SEED_BYTES)
-        return hashlib.sha256(f"{self._seed}/{next(self._draws)}".encode()).digest()
+        draw, self._draws = self._draws, self._draws + 1
+        return hashlib.sha256(f"{self._seed}/{draw}".encode()).digest()

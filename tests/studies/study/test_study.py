@@ -1,5 +1,7 @@
 import json
+import sqlite3
 import sys
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -288,7 +290,9 @@ def test_a_damaged_run_is_done_again(project, run, simulated, tmp_path, capsys):
     file = project(GRID)
     first = run(file).table.drop("wall_s")
     (store,) = (tmp_path / "out/.runs").iterdir()
-    store.write_bytes(store.read_bytes().replace(b'"cost":0.', b'"cost":9.', 1))
+    with closing(sqlite3.connect(store)) as database, database:
+        change = """replace(record, '"cost":', '"cost":9')"""
+        database.execute(f"UPDATE runs SET record = CAST({change} AS BLOB) WHERE rowid = 1")
     simulated.clear()
     assert_frame_equal(run(file).table.drop("wall_s"), first)
     assert len(simulated) == 1
