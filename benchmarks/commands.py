@@ -22,12 +22,14 @@ from benchmarks.measure import (
     table,
 )
 from wayside.ledger.overview import show
-from wayside.ledger.payments import claim
+from wayside.ledger.payments import claim, export_key
+from wayside.ledger.payments import revoke as revoke_vehicle
 from wayside.ledger.verification import verify
-from wayside.live.authority import issue
+from wayside.live.authority import issue, revoke
 from wayside.live.server import Listen
 
 COLUMNS = "Command", "Sizes", "Small", "Usual", "Ten times", "Growth"
+ONE_VEHICLE = "--vehicle", 0
 TABLE_JOB = """
 [data]
 kind = "table"
@@ -118,10 +120,10 @@ def enrol(devices):
     return [file, "--devices", devices, "--out", "fleet"], call
 
 
-def on_ledger(function, make):
+def on_ledger(function, make, *words):
     def job(size):
         out, _ = make(size)
-        return [out], partial(function, out)
+        return [out, *words], partial(function, out)
 
     return job
 
@@ -137,6 +139,11 @@ def authority(issued):
 def issue_one(issued):
     words = ["vehicle", "new", "--out", "new", "--authority", authority(issued)]
     return words, partial(issue, authority(issued), "vehicle", "new", "new")
+
+
+def revoke_one(issued):
+    words = ["vehicle", "v0", "--authority", authority(issued)]
+    return words, partial(revoke, authority(issued), "vehicle", "v0")
 
 
 def serve(rsus):
@@ -193,11 +200,16 @@ def fleet():
     yield from rows("ledger verify", on_ledger(verify, long), (2, 50, 500), "rounds")
     yield from rows("ledger show", on_ledger(show, long), (2, 50, 500), "rounds")
     yield from rows("ledger claim", on_ledger(claim, wide), (3, 20, 200), "vehicles")
+    key = on_ledger(partial(export_key, vehicle=0, out="key"), wide, *ONE_VEHICLE, "--out", "key")
+    yield from rows("ledger key", key, (3, 20, 200), "vehicles")
+    bar = on_ledger(partial(revoke_vehicle, vehicle=0), wide, *ONE_VEHICLE)
+    yield from rows("ledger revoke", bar, (3, 20, 200), "vehicles")
     yield from rows("flower enrol", enrol, (3, 50, 500), "devices")
 
 
 @table(*COLUMNS)
 def live():
     yield from rows("identity issue", issue_one, (1, 100, 1000), "issued before")
+    yield from rows("identity revoke", revoke_one, (1, 100, 1000), "issued before")
     yield from rows("serve controller", serve, (1, 20, 200), "RSUs")
     yield from rows("testbed", testbed, (2, 10, 100), "s")
